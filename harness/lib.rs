@@ -1,1 +1,25 @@
-//! oversub
+//! Which way of allocating CUDA memory is fastest, and what happens when the data no longer fits.
+
+// Without the program, much of the shared vocabulary has no caller.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+
+mod analysis;
+mod capacity;
+mod case;
+mod hardware;
+mod named;
+mod record;
+mod sampling;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+#[cfg(feature = "cli")]
+mod report;
+
+#[allow(unused_imports)]
+pub use analysis::public::*;
+pub use capacity::{ManagedPolicy, Oversubscription, check_capacity};
+pub use case::{Dtype, Shape, Strategy};
+pub use hardware::MemoryClass;
+pub use named::ParseError;

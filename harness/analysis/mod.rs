@@ -1,0 +1,3 @@
+//! From runs to crossovers and recommendations.
+
+pub(crate) mod public {}

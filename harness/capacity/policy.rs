@@ -1,0 +1,163 @@
+//! The managed policy. Managed memory beyond what is free can hang a GPU until a reboot.
+
+use super::size::Bytes;
+use crate::named::{ParseError, named_enum};
+
+named_enum! {
+    /// How much managed memory may be allocated.
+    ///
+    /// The environment variable `OVERSUB_MANAGED` is a ceiling on it, at build time and at run time.
+    pub enum ManagedPolicy: "a managed policy" {
+        /// None at all.
+        Off = "off",
+        /// Up to 90% of free device memory, all live managed buffers counted together.
+        Fit = "fit",
+        /// Up to four times free device memory, if the host can hold it and the GPU can page.
+        Over = "over",
+    }
+}
+
+const CEILING_VARIABLE: &str = "OVERSUB_MANAGED";
+const BAKED_CEILING: Option<&str> = option_env!("OVERSUB_MANAGED");
+const FIT_PERCENT: u128 = 90;
+const LARGEST_RATIO: u64 = 4;
+
+/// A chosen policy under its ceiling. There is no way to make one that ignores the ceiling.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ManagedLimit {
+    chosen: ManagedPolicy,
+    ceiling: ManagedPolicy,
+}
+
+/// The memory that a request for managed memory is judged against.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct ManagedRoom {
+    pub free: u64,
+    /// What the host can take, or `None` where the GPU cannot page out to it.
+    pub spill: Option<u64>,
+}
+
+/// Why the policy does not allow some managed memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Refusal {
+    limit: ManagedLimit,
+    wanted: u64,
+    room_free: u64,
+    can_spill: bool,
+    allowed: u64,
+}
+
+impl ManagedLimit {
+    pub fn new(chosen: ManagedPolicy) -> Result<Self, ParseError> {
+        let set = std::env::var_os(CEILING_VARIABLE);
+        let set = set.as_ref().map(|value| value.to_string_lossy());
+        Self::under(chosen, [BAKED_CEILING, set.as_deref()])
+    }
+
+    fn under(chosen: ManagedPolicy, ceilings: [Option<&str>; 2]) -> Result<Self, ParseError> {
+        let mut ceiling = ManagedPolicy::Over;
+        for text in ceilings.into_iter().flatten() {
+            let wanted = "a value for OVERSUB_MANAGED";
+            let unreadable = |_| ParseError::new(text, wanted, "use off, fit or over, or unset it");
+            ceiling = ceiling.min(text.parse().map_err(unreadable)?);
+        }
+        Ok(Self { chosen, ceiling })
+    }
+
+    pub fn policy(self) -> ManagedPolicy {
+        self.chosen.min(self.ceiling)
+    }
+
+    pub fn ceiling(self) -> ManagedPolicy {
+        self.ceiling
+    }
+
+    /// The most managed memory that may be live at once.
+    pub fn allowance(self, room: ManagedRoom) -> u64 {
+        let fit = (u128::from(room.free) * FIT_PERCENT / 100) as u64;
+        match (self.policy(), room.spill) {
+            (ManagedPolicy::Off, _) => 0,
+            (ManagedPolicy::Fit, _) | (ManagedPolicy::Over, None) => fit,
+            (ManagedPolicy::Over, Some(host)) => {
+                room.free.saturating_mul(LARGEST_RATIO).min(host).max(fit)
+            }
+        }
+    }
+
+    /// Whether `wanted` bytes, live buffers included, may be managed memory.
+    pub fn admit(self, wanted: u64, room: ManagedRoom) -> Result<(), Refusal> {
+        let allowed = self.allowance(room);
+        if self.policy() != ManagedPolicy::Off && wanted <= allowed {
+            return Ok(());
+        }
+        let can_spill = room.spill.is_some();
+        Err(Refusal { limit: self, wanted, room_free: room.free, can_spill, allowed })
+    }
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let policy = self.limit.policy();
+        write!(f, "the managed policy is {policy}")?;
+        if policy == self.limit.ceiling && policy != ManagedPolicy::Over {
+            write!(f, ", the ceiling set by {CEILING_VARIABLE}")?;
+        }
+        let why = match policy {
+            ManagedPolicy::Off => return Ok(()),
+            ManagedPolicy::Fit => format!("{FIT_PERCENT}% of free memory"),
+            ManagedPolicy::Over if !self.can_spill => {
+                format!("{FIT_PERCENT}% of free memory, since this GPU cannot page out to the host")
+            }
+            ManagedPolicy::Over if self.wanted > self.room_free.saturating_mul(LARGEST_RATIO) => {
+                format!("at most {LARGEST_RATIO} times free memory")
+            }
+            ManagedPolicy::Over => "what host memory can hold".to_owned(),
+        };
+        write!(f, ": {} wanted, {} allowed ({why})", Bytes(self.wanted), Bytes(self.allowed))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{ManagedPolicy::*, *};
+
+    fn limit(chosen: ManagedPolicy) -> ManagedLimit {
+        ManagedLimit::under(chosen, [None, None]).unwrap()
+    }
+
+    #[test]
+    fn the_lowest_of_choice_and_both_ceilings_holds() {
+        for &chosen in ManagedPolicy::ALL {
+            for &baked in ManagedPolicy::ALL {
+                for &set in ManagedPolicy::ALL {
+                    let limit = ManagedLimit::under(chosen, [Some(baked.name()), Some(set.name())]);
+                    assert_eq!(limit.unwrap().policy(), chosen.min(baked).min(set));
+                }
+            }
+        }
+        assert!(Off < Fit && Fit < Over);
+    }
+
+    #[test]
+    fn an_unreadable_ceiling_is_an_error() {
+        for text in ["", "0", "of", "none"] {
+            let error = ManagedLimit::under(Fit, [None, Some(text)]).unwrap_err();
+            assert!(error.to_string().contains("OVERSUB_MANAGED"));
+        }
+    }
+
+    #[test]
+    fn each_policy_stops_at_its_last_byte() {
+        for (policy, spill, last) in [
+            (Fit, Some(10_000), 900),
+            (Over, Some(10_000), 4000),
+            (Over, Some(2500), 2500),
+            (Over, None, 900),
+        ] {
+            let room = ManagedRoom { free: 1000, spill };
+            assert!(limit(policy).admit(last, room).is_ok());
+            assert!(limit(policy).admit(last + 1, room).is_err());
+        }
+        assert!(limit(Off).admit(0, ManagedRoom { free: 1000, spill: None }).is_err());
+    }
+}

@@ -1,0 +1,82 @@
+//! What is measured: a strategy, a number type and a shape.
+
+mod shape;
+mod strategy;
+
+pub use shape::Shape;
+pub use strategy::Strategy;
+
+use crate::named::named_enum;
+use serde::{Deserialize, Serialize};
+
+named_enum! {
+    /// The number type of a GEMM. All but `F64` accumulate in `f32`.
+    pub enum Dtype: "a number type" {
+        /// Single precision, without tensor cores.
+        F32 = "f32" | "fp32" | "float32" | "float",
+        /// Single-precision storage, multiplied as TensorFloat-32.
+        Tf32 = "tf32",
+        /// Double precision.
+        F64 = "f64" | "fp64" | "float64" | "double",
+        /// IEEE half precision.
+        F16 = "f16" | "fp16" | "float16" | "half",
+        /// Brain floating point.
+        Bf16 = "bf16" | "bfloat16",
+    }
+}
+
+impl Dtype {
+    /// Bytes an element takes.
+    pub const fn bytes(self) -> u64 {
+        match self {
+            Self::F16 | Self::Bf16 => 2,
+            Self::F32 | Self::Tf32 => 4,
+            Self::F64 => 8,
+        }
+    }
+}
+
+named_enum! {
+    /// How a case ended.
+    pub(crate) enum Status: "a status" {
+        Ok = "ok",
+        OutOfMemory = "out-of-memory" | "oom",
+        /// The device or its libraries lack something.
+        Unsupported = "unsupported",
+        /// The managed policy or the host's memory forbids it.
+        Refused = "refused",
+        Skipped = "skipped",
+        TimedOut = "timed-out" | "timeout",
+        WrongResult = "wrong-result",
+        Failed = "failed",
+    }
+}
+
+/// One thing to measure. A run holds each case at most once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Case {
+    pub strategy: Strategy,
+    pub dtype: Dtype,
+    pub shape: Shape,
+    /// How many GEMMs of that shape, each on matrices of its own.
+    pub batch: u64,
+    /// The device memory that a ballast leaves free, if there is one.
+    pub capacity: Option<u64>,
+}
+
+impl Case {
+    /// One GEMM with the whole card to itself.
+    pub fn new(strategy: Strategy, dtype: Dtype, shape: Shape) -> Self {
+        Self { strategy, dtype, shape, batch: 1, capacity: None }
+    }
+
+    /// Bytes of every A, B and C.
+    pub fn bytes(&self) -> u64 {
+        self.shape.bytes(self.dtype).saturating_mul(self.batch)
+    }
+
+    /// Floating-point operations of one pass over the batch.
+    pub fn flops(&self) -> f64 {
+        self.shape.flops() * self.batch as f64
+    }
+}

@@ -1,0 +1,1 @@
+//! Loading runs for the verbs that read them.

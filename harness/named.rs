@@ -1,0 +1,89 @@
+//! Enums whose variants have one spelling in files, flags and JSON.
+
+/// Text that does not spell a value of the wanted kind.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{text:?} is not {wanted}: {advice}")]
+pub struct ParseError {
+    text: String,
+    wanted: &'static str,
+    advice: String,
+}
+
+impl ParseError {
+    pub(crate) fn new(text: &str, wanted: &'static str, advice: impl Into<String>) -> Self {
+        const LONGEST_QUOTE: usize = 80;
+        Self { text: text.chars().take(LONGEST_QUOTE).collect(), wanted, advice: advice.into() }
+    }
+}
+
+/// Whether `typed` is `name`, letter case and separators aside.
+pub(crate) fn spells(typed: &str, name: &str) -> bool {
+    fn letters(text: &str) -> impl Iterator<Item = char> {
+        text.chars()
+            .filter(|c| !(c.is_whitespace() || matches!(c, '-' | '_')))
+            .map(|c| c.to_ascii_lowercase())
+    }
+    letters(typed).eq(letters(name))
+}
+
+/// Declares an enum with `ALL`, `name`, `Display`, `FromStr` and serde from one list of spellings.
+macro_rules! named_enum {
+    (
+        $(#[$meta:meta])*
+        $vis:vis enum $ty:ident: $wanted:literal {
+            $($(#[$doc:meta])* $variant:ident = $name:literal $(| $alias:literal)*,)+
+        }
+    ) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        $vis enum $ty {
+            $($(#[$doc])* $variant,)+
+        }
+
+        impl $ty {
+            /// Every value, in declaration order.
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant),+];
+
+            /// The spelling used in files, flags and JSON.
+            $vis const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $ty {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl std::str::FromStr for $ty {
+            type Err = $crate::named::ParseError;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                $(if [$name $(, $alias)*].iter().any(|name| $crate::named::spells(text, name)) {
+                    return Ok(Self::$variant);
+                })+
+                let names: Vec<_> = Self::ALL.iter().map(|value| value.name()).collect();
+                let advice = format!("use one of {}", names.join(", "));
+                Err($crate::named::ParseError::new(text, $wanted, advice))
+            }
+        }
+
+        impl serde::Serialize for $ty {
+            fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+                out.serialize_str(self.name())
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $ty {
+            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                let text = <String as serde::Deserialize>::deserialize(input)?;
+                text.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+pub(crate) use named_enum;

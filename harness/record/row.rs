@@ -1,0 +1,94 @@
+//! The rows of `cases.csv` and `samples.csv`.
+
+use crate::case::{Case, Status};
+use crate::named::named_enum;
+use crate::sampling::{Figure, Stop};
+use serde::{Deserialize, Serialize};
+
+/// The parts of a `first` time, in seconds, where they can be told apart.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Phases {
+    pub inward: Option<f64>,
+    pub gemm: Option<f64>,
+    pub outward: Option<f64>,
+    pub host_read: Option<f64>,
+}
+
+/// What became of one case. Only a row whose status is `ok` has times.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Row {
+    pub case: Case,
+    /// Bytes of all its matrices.
+    pub bytes: u64,
+    /// Free device memory just before it, if known.
+    pub free_bytes: Option<u64>,
+    pub status: Status,
+    pub reason: String,
+    pub setup: Option<Figure>,
+    pub first: Option<Figure>,
+    pub steady: Option<Figure>,
+    pub phases: Phases,
+    /// How many `first` samples there are.
+    pub samples: Option<u64>,
+    pub stopped: Option<Stop>,
+    /// Bytes copied to and from the device in one `first`. Unknown where the driver moves them.
+    pub moved_in_bytes: Option<u64>,
+    pub moved_out_bytes: Option<u64>,
+    /// The least time that the measured compute and link rates allow for `first`.
+    pub floor_s: Option<f64>,
+    /// The time that as many operations took on resident matrices, in one unbroken run.
+    pub resident_s: Option<f64>,
+    /// Memory that had not come back after the case.
+    pub leaked_bytes: Option<u64>,
+    /// The tiles or block size used, for people to read.
+    pub detail: String,
+}
+
+impl Row {
+    /// A row with no figures.
+    pub fn new(case: Case, status: Status, reason: impl Into<String>) -> Self {
+        Self {
+            case,
+            bytes: case.bytes(),
+            free_bytes: None,
+            status,
+            reason: reason.into(),
+            setup: None,
+            first: None,
+            steady: None,
+            phases: Phases::default(),
+            samples: None,
+            stopped: None,
+            moved_in_bytes: None,
+            moved_out_bytes: None,
+            floor_s: None,
+            resident_s: None,
+            leaked_bytes: None,
+            detail: String::new(),
+        }
+    }
+}
+
+named_enum! {
+    /// Which time a sample is of.
+    pub(crate) enum Timing: "a timing" {
+        Setup = "setup",
+        First = "first",
+        Steady = "steady",
+        /// A `first` with a wait after each phase, taken apart when the waits would distort it.
+        Phased = "phased",
+    }
+}
+
+/// One raw time.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Sample {
+    pub case: Case,
+    /// Samples of one round share an allocation.
+    pub round: u32,
+    pub timing: Timing,
+    pub seconds: f64,
+    pub phases: Phases,
+    pub throttled: bool,
+    pub outlier: bool,
+}
