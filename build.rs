@@ -1,1 +1,39 @@
-fn main() {}
+//! Embeds the runs under `results/`, and checks the managed ceiling that is about to be baked in.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+use walkdir::WalkDir;
+
+fn main() {
+    check_ceiling();
+    let folder = |variable| PathBuf::from(env::var_os(variable).expect("cargo sets it"));
+    let list = embedded_runs(&folder("CARGO_MANIFEST_DIR").join("results"));
+    fs::write(folder("OUT_DIR").join("builtin.rs"), list).expect("OUT_DIR is writable");
+}
+
+fn check_ceiling() {
+    println!("cargo::rerun-if-env-changed=OVERSUB_MANAGED");
+    if let Some(value) = env::var_os("OVERSUB_MANAGED")
+        && !["off", "fit", "over"].iter().any(|policy| value.eq_ignore_ascii_case(policy))
+    {
+        println!("cargo::error=OVERSUB_MANAGED is {value:?}: use off, fit or over, or unset it");
+    }
+}
+
+/// Rust source for a slice of each run's name, `machine.json` and `cases.csv`.
+fn embedded_runs(results: &Path) -> String {
+    println!("cargo::rerun-if-changed=results");
+    let mut list = String::from("&[\n");
+    for entry in WalkDir::new(results).sort_by_file_name().into_iter().flatten() {
+        let [machine, cases] = ["machine.json", "cases.csv"].map(|file| entry.path().join(file));
+        if machine.is_file() && cases.is_file() {
+            let relative = entry.path().strip_prefix(results).expect("the walk starts there");
+            let parts: Vec<_> = relative.iter().map(|part| part.to_string_lossy()).collect();
+            let name = parts.join("/");
+            writeln!(list, "({name:?}, include_bytes!({machine:?}), include_bytes!({cases:?})),")
+                .expect("a string takes any write");
+        }
+    }
+    list + "]\n"
+}

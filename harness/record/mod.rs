@@ -1,10 +1,31 @@
 //! Result files: a run is a folder with `machine.json`, `cases.csv` and `samples.csv`.
 
+mod cases;
+mod error;
+mod folder;
+mod load;
 mod machine;
+mod machine_file;
+mod number;
 mod row;
+mod samples;
+mod table;
+#[cfg(test)]
+mod tests;
+mod text;
+mod writer;
 
+pub(crate) use error::Error;
+pub(crate) use folder::{new_run_folder, slug};
+pub(crate) use load::{Loaded, builtin, load, open};
 pub(crate) use machine::{FORMAT, Machine, Settings, Source, Workload};
 pub(crate) use row::{Phases, Row, Sample, Timing};
+pub(crate) use text::csv_text;
+pub(crate) use writer::Writer;
+
+const MACHINE_FILE: &str = "machine.json";
+const CASES_FILE: &str = "cases.csv";
+const SAMPLES_FILE: &str = "samples.csv";
 
 /// A run without its raw samples, which analysis does not need.
 #[derive(Debug, Clone, PartialEq)]

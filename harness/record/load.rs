@@ -1,0 +1,134 @@
+//! Finding and opening runs.
+
+use super::error::{Error, Flaw};
+use super::text::{one_line, read_regular};
+use super::{CASES_FILE, MACHINE_FILE, Machine, Run, cases, machine_file};
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use walkdir::WalkDir;
+
+/// The name, `machine.json` and `cases.csv` of each run under `results/`.
+const BUILTIN: &[(&str, &[u8], &[u8])] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
+
+#[derive(Debug, Default)]
+pub(crate) struct Loaded {
+    pub runs: Vec<Run>,
+    /// What was left out: whole runs, folders that cannot be read, and torn last rows.
+    pub damaged: Vec<Error>,
+}
+
+/// Opens every run at any depth under `dirs`, each once. Fails only if one of `dirs` is unreadable.
+pub(crate) fn load(dirs: &[PathBuf]) -> Result<Loaded, Error> {
+    let mut loaded = Loaded::default();
+    let (mut visited, mut names) = (HashSet::new(), HashSet::new());
+    for dir in dirs {
+        let root = run_folder(dir)?;
+        let first_visit = |entry: &walkdir::DirEntry| {
+            let path = entry.path();
+            path.is_dir() && visited.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned()))
+        };
+        let walk = WalkDir::new(root).follow_links(true).sort_by_file_name();
+        for entry in walk.into_iter().filter_entry(first_visit) {
+            match entry {
+                Ok(entry) if holds_run(entry.path()) => match read(entry.path()) {
+                    Ok((mut run, torn)) => {
+                        let name = relative_name(entry.path(), root).unwrap_or(run.name);
+                        run.name = unique(&name, &mut names);
+                        loaded.runs.push(run);
+                        loaded.damaged.extend(torn);
+                    }
+                    Err(error) => loaded.damaged.push(error),
+                },
+                Ok(_) => {}
+                Err(error) => {
+                    let path = error.path().unwrap_or(root).to_owned();
+                    // A link back to a parent has no I/O error, and hides nothing.
+                    loaded.damaged.extend(error.into_io_error().map(Error::reading(&path)));
+                }
+            }
+        }
+    }
+    Ok(loaded)
+}
+
+/// Opens the run in one folder, without a torn last row.
+pub(crate) fn open(dir: &Path) -> Result<Run, Error> {
+    Ok(read(run_folder(dir)?)?.0)
+}
+
+/// The runs that were under `results/` when this was built.
+pub(crate) fn builtin() -> Vec<Run> {
+    BUILTIN.iter().filter_map(|files| parse_builtin(files).ok()).collect()
+}
+
+fn parse_builtin(&(name, machine, cases): &(&str, &[u8], &[u8])) -> Result<Run, Flaw> {
+    let (machine, rows) = (machine_file::parse(machine)?, cases::parse(cases)?.0);
+    Ok(Run { name: name.to_owned(), machine, rows })
+}
+
+pub(super) fn holds_run(dir: &Path) -> bool {
+    [MACHINE_FILE, CASES_FILE].iter().any(|file| dir.join(file).symlink_metadata().is_ok())
+}
+
+pub(super) fn read_machine(dir: &Path) -> Result<Machine, Error> {
+    let path = dir.join(MACHINE_FILE);
+    if !holds_run(dir) {
+        return Err(Flaw::new(format!("not a run: it has no {MACHINE_FILE}")).in_file(dir));
+    }
+    let bytes = read_regular(&path, machine_file::LARGEST_FILE)?;
+    machine_file::parse(&bytes).map_err(|flaw| flaw.in_file(&path))
+}
+
+/// The last part of a folder's path, also where that is `.`.
+pub(super) fn own_name(dir: &Path) -> String {
+    let full = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
+    full.file_name().map_or("run".to_owned(), |name| one_line(&name.to_string_lossy()))
+}
+
+fn read(dir: &Path) -> Result<(Run, Option<Error>), Error> {
+    let machine = read_machine(dir)?;
+    let path = dir.join(CASES_FILE);
+    let bytes = read_regular(&path, cases::LARGEST_FILE)?;
+    let (rows, torn) = cases::parse(&bytes).map_err(|flaw| flaw.in_file(&path))?;
+    Ok((Run { name: own_name(dir), machine, rows }, torn.map(|flaw| flaw.in_file(&path))))
+}
+
+/// The folder that `path` means: itself, or the run that it is a file of.
+fn run_folder(path: &Path) -> Result<&Path, Error> {
+    if path.metadata().map_err(Error::reading(path))?.is_dir() {
+        Ok(path)
+    } else if path.ends_with(MACHINE_FILE) || path.ends_with(CASES_FILE) {
+        Ok(path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new(".")))
+    } else {
+        let advice = "a file, not a folder of runs: `oversub import` reads other tools' results";
+        Err(Flaw::new(advice).in_file(path))
+    }
+}
+
+fn relative_name(dir: &Path, root: &Path) -> Option<String> {
+    let parts: Vec<_> =
+        dir.strip_prefix(root).ok()?.iter().map(|part| part.to_string_lossy()).collect();
+    (!parts.is_empty()).then(|| one_line(&parts.join("/")))
+}
+
+fn unique(name: &str, taken: &mut HashSet<String>) -> String {
+    let mut candidate = name.to_owned();
+    let mut count = 1;
+    while !taken.insert(candidate.clone()) {
+        count += 1;
+        candidate = format!("{name} ({count})");
+    }
+    candidate
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_run_under_results_opens() {
+        for files in BUILTIN {
+            assert_eq!(parse_builtin(files).err(), None, "results/{}", files.0);
+        }
+    }
+}

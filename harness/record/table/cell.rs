@@ -1,0 +1,195 @@
+//! Typed values from the cells of one row.
+
+use super::{Column, Table, bare};
+use crate::case::Shape;
+use crate::named::{ParseError, spells};
+use crate::record::error::Flaw;
+use crate::record::number::{Readings, is_digits};
+use crate::record::text::{from_csv_text, quoted};
+use csv::StringRecord;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+/// A picosecond to four months: outside this a time is a mistake, and sums could overflow.
+const PLAUSIBLE_SECONDS: RangeInclusive<f64> = 1e-12..=1e7;
+/// What spreadsheets, R and databases put where there is no value.
+const NO_VALUE: [&str; 6] = ["", "na", "n/a", "#n/a", "null", "none"];
+
+/// The lower end of a column's values.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(in crate::record) enum Least {
+    Zero,
+    AboveZero,
+}
+
+/// One row. Each getter gives `None` for an empty cell or an absent column.
+pub(in crate::record) struct Record<'t, C> {
+    pub(super) table: &'t Table<'t, C>,
+    pub(super) offset: usize,
+    pub(super) cells: &'t StringRecord,
+}
+
+impl<'t, C: Column> Record<'t, C> {
+    pub fn flaw(&self, what: impl Display) -> Flaw {
+        self.table.flaw(self.offset, what)
+    }
+
+    /// Whether the file stops in this row's last cell, with no line end.
+    pub fn ends_the_file(&self) -> bool {
+        let is_last = self.table.rows.last().is_some_and(|(offset, _)| *offset == self.offset);
+        is_last && !self.table.text.ends_with(['\r', '\n'])
+    }
+
+    pub fn is_last(&self, column: C) -> bool {
+        self.table.header.position(column) == Some(self.table.header.width - 1)
+    }
+
+    pub fn torn(&self) -> Flaw {
+        self.flaw(super::TORN)
+    }
+
+    /// A flaw that quotes a cell.
+    pub fn refuse(&self, column: C, why: impl Display) -> Flaw {
+        self.flaw(format!("{column} is {}, {why}", quoted(bare(self.raw(column)))))
+    }
+
+    /// The value that `read` gives, which must be there.
+    pub fn required<T>(
+        &self,
+        column: C,
+        read: impl Fn(&Self, C) -> Result<Option<T>, Flaw>,
+    ) -> Result<T, Flaw> {
+        read(self, column)?.ok_or_else(|| self.flaw(format!("{column} has no value")))
+    }
+
+    pub fn text(&self, column: C) -> &'t str {
+        from_csv_text(self.raw(column))
+    }
+
+    pub fn named<T: FromStr<Err = ParseError>>(&self, column: C) -> Result<Option<T>, Flaw> {
+        self.value(column).map(str::parse).transpose().map_err(|error| self.flaw(error))
+    }
+
+    pub fn flag(&self, column: C) -> Result<bool, Flaw> {
+        let Some(text) = self.value(column) else { return Ok(false) };
+        let is_any = |names: [&str; 3]| names.iter().any(|name| spells(text, name));
+        match (is_any(["1", "true", "yes"]), is_any(["0", "false", "no"])) {
+            (false, false) => Err(self.refuse(column, "not 0 or 1")),
+            (set, _) => Ok(set),
+        }
+    }
+
+    pub fn whole(&self, column: C, least: Least) -> Result<Option<u64>, Flaw> {
+        let Some(text) = self.value(column) else { return Ok(None) };
+        if let Ok(exact @ 1..) = text.parse() {
+            return Ok(Some(exact));
+        }
+        let value = self.number(column, text, least, |value| value.fract() == 0.0)?;
+        if value >= u64::MAX as f64 {
+            Err(self.refuse(column, "which is too large"))
+        } else if value.fract() != 0.0 {
+            Err(self.refuse(column, "not a whole number"))
+        } else {
+            Ok(Some(value as u64))
+        }
+    }
+
+    /// One side of a matrix, where `30k` is 30000.
+    pub fn dimension(&self, column: C) -> Result<Option<u64>, Flaw> {
+        if self.value(column).is_some_and(|text| text.ends_with(['k', 'K']))
+            && let Some(shape) = self.named::<Shape>(column)?.filter(|shape| shape.is_square())
+        {
+            return Ok(Some(shape.n));
+        }
+        match self.whole(column, Least::AboveZero)? {
+            Some(side) if side > Shape::LARGEST_DIMENSION => {
+                Err(self.refuse(column, format!("above the limit of {}", Shape::LARGEST_DIMENSION)))
+            }
+            side => Ok(side),
+        }
+    }
+
+    /// A time in seconds, from a column that counts `per_second` to the second.
+    pub fn time(&self, column: C, per_second: f64, least: Least) -> Result<Option<f64>, Flaw> {
+        let Some(text) = self.value(column) else { return Ok(None) };
+        if self.may_be_split_at_its_comma(column) {
+            return Err(
+                self.refuse(column, "and the row has a cell too many: write decimals with a point")
+            );
+        }
+        let seconds = self.number(column, text, least, |_| true)? / per_second;
+        let is_zero_enough = least == Least::Zero && seconds < *PLAUSIBLE_SECONDS.start();
+        if PLAUSIBLE_SECONDS.contains(&seconds) || is_zero_enough {
+            Ok(Some(seconds))
+        } else {
+            Err(self.refuse(column, "outside the limits of a time (1e-12 to 1e7 seconds)"))
+        }
+    }
+
+    /// `fits` says which readings the column could hold, which can settle what `1,024` means.
+    fn number(
+        &self,
+        column: C,
+        text: &str,
+        least: Least,
+        fits: fn(f64) -> bool,
+    ) -> Result<f64, Flaw> {
+        let readings = Readings::of(text);
+        let value = match (readings.point, readings.comma) {
+            (None, None) => return Err(self.refuse(column, "not a number")),
+            (Some(point), Some(comma)) if point != comma => {
+                match self.table.decimal_mark().and_then(|mark| readings.under(mark)) {
+                    Some(value) => value,
+                    None if text.contains('.')
+                        && self.table.header.separator != b';'
+                        && fits(point) =>
+                    {
+                        point
+                    }
+                    None if fits(point) != fits(comma) => {
+                        if fits(point) {
+                            point
+                        } else {
+                            comma
+                        }
+                    }
+                    None => {
+                        let (small, large) = (point.min(comma), point.max(comma));
+                        let why = format!(
+                            "which could mean {small} or {large}: write {small:.4} or {large}, \
+                             with no thousands separator"
+                        );
+                        return Err(self.refuse(column, why));
+                    }
+                }
+            }
+            (Some(value), _) | (_, Some(value)) => value,
+        };
+        match least {
+            Least::Zero if value < 0.0 => Err(self.refuse(column, "but cannot be negative")),
+            Least::AboveZero if value <= 0.0 => Err(self.refuse(column, "but must be above zero")),
+            _ => Ok(value.abs()),
+        }
+    }
+
+    /// An unquoted `1,5` shifts the rest of its row, which only an empty last cell can hide.
+    fn may_be_split_at_its_comma(&self, column: C) -> bool {
+        let header = &self.table.header;
+        let digits_at =
+            |at| self.cells.get(at).is_some_and(|cell| !cell.is_empty() && is_digits(cell));
+        header.separator == b','
+            && self.cells.len() > header.cells
+            && header.position(column).is_some_and(|at| digits_at(at) && digits_at(at + 1))
+    }
+
+    fn value(&self, column: C) -> Option<&'t str> {
+        let text = bare(self.raw(column));
+        let is_none = text == "-" || NO_VALUE.iter().any(|none| text.eq_ignore_ascii_case(none));
+        (!is_none).then_some(text)
+    }
+
+    fn raw(&self, column: C) -> &'t str {
+        self.table.header.position(column).and_then(|at| self.cells.get(at)).unwrap_or("")
+    }
+}
