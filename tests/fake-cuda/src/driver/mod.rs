@@ -1,0 +1,198 @@
+//! The state of the fake in one process, behind one lock.
+
+pub mod entry;
+pub mod error;
+pub mod gemm;
+pub mod managed;
+mod mapping;
+pub mod memory;
+pub mod queue;
+pub mod region;
+mod trap;
+
+use crate::config::CONFIG;
+use crate::live::Live;
+use crate::log::{Call, Entry};
+use error::{Error, INVALID_DEVICE, INVALID_HANDLE, Result};
+use memory::{Allocation, Kind, Pool};
+use queue::{Event, Stream};
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, MutexGuard};
+use std::{cell::Cell, mem};
+
+/// An opaque pointer given to the caller. None is given twice, so a stale one is always caught.
+pub type Handle = usize;
+
+thread_local! {
+    /// The ordinal of the GPU whose context is current.
+    pub static CURRENT: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+#[derive(Default)]
+pub struct Gpu {
+    pub context_references: u32,
+    /// Bytes that nothing can evict, apart from the pool's.
+    pub committed: usize,
+    /// Bytes of managed pages that are here.
+    pub resident: usize,
+    pub pool: Pool,
+}
+
+pub struct Blas {
+    pub gpu: usize,
+    pub stream: Handle,
+    pub math_mode: i32,
+    pub pointer_mode: i32,
+}
+
+pub struct BlasXt {
+    pub gpu: Option<usize>,
+    pub block: i32,
+}
+
+#[derive(Default)]
+pub struct Driver {
+    pub initialised: bool,
+    pub nvml_references: u32,
+    pub sticky: Option<i32>,
+    pub gpus: Vec<Gpu>,
+    pub allocations: BTreeMap<usize, Allocation>,
+    pub streams: BTreeMap<Handle, Stream>,
+    pub events: BTreeMap<Handle, Event>,
+    /// The text of each loaded module.
+    pub modules: BTreeMap<Handle, String>,
+    pub blas: BTreeMap<Handle, Blas>,
+    pub blas_xt: BTreeMap<Handle, BlasXt>,
+    /// The call in progress, the GPU it is for, and whether it is to give a wrong product.
+    pub call: Call,
+    pub gpu: usize,
+    pub miscompute: bool,
+    serial: usize,
+    device_addresses: usize,
+}
+
+impl Driver {
+    /// A number larger than all before it.
+    fn next_serial(&mut self) -> usize {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub fn new_handle(&mut self) -> Handle {
+        0x10_0000 + 16 * self.next_serial()
+    }
+
+    pub fn ordinal(&self, device: i32) -> Result<usize> {
+        let known = usize::try_from(device).ok().filter(|&gpu| gpu < self.gpus.len());
+        known.ok_or(Error::Code(INVALID_DEVICE))
+    }
+
+    pub fn live(&self) -> Live {
+        Live {
+            device: self.requested(Kind::Device) as u64,
+            pinned: self.requested(Kind::Pinned) as u64,
+            registered: self.requested(Kind::Registered) as u64,
+            managed: self.requested(Kind::Managed) as u64,
+            pool: self.requested(Kind::Pool) as u64,
+            managed_resident: self.gpus.iter().map(|gpu| gpu.resident as u64).sum(),
+            blas_handles: (self.blas.len() + self.blas_xt.len()) as u64,
+            streams: self.streams.values().filter(|stream| stream.owned).count() as u64,
+            events: self.events.len() as u64,
+            modules: self.modules.len() as u64,
+        }
+    }
+}
+
+pub fn find<'a, T>(
+    objects: &'a mut BTreeMap<Handle, T>,
+    handle: Handle,
+    what: &str,
+) -> Result<&'a mut T> {
+    objects.get_mut(&handle).ok_or_else(|| stale(what))
+}
+
+pub fn stale(what: &str) -> Error {
+    Error::Misuse(INVALID_HANDLE, format!("the {what} was destroyed or never made"))
+}
+
+static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(|| {
+    stay_loaded();
+    // SAFETY: the library is never unloaded, so the function outlives the process.
+    unsafe { libc::atexit(report_leaks) };
+    let gpus = CONFIG.visible.iter().map(|_| Gpu::default()).collect();
+    Mutex::new(Driver { gpus, ..Driver::default() })
+});
+
+/// The thread that holds the lock, so that a fault inside the fake crashes and does not deadlock.
+static HOLDER: AtomicUsize = AtomicUsize::new(0);
+
+fn this_thread() -> usize {
+    // SAFETY: pthread_self has no preconditions.
+    unsafe { libc::pthread_self() as usize }
+}
+
+pub struct Locked(MutexGuard<'static, Driver>);
+
+pub fn lock() -> Locked {
+    let guard = DRIVER.lock().expect("a panic in an export aborts");
+    HOLDER.store(this_thread(), Relaxed);
+    Locked(guard)
+}
+
+fn lock_unless_held() -> Option<Locked> {
+    (HOLDER.load(Relaxed) != this_thread()).then(lock)
+}
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        HOLDER.store(0, Relaxed);
+    }
+}
+
+impl Deref for Locked {
+    type Target = Driver;
+    fn deref(&self) -> &Driver {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked {
+    fn deref_mut(&mut self) -> &mut Driver {
+        &mut self.0
+    }
+}
+
+/// Keeps the state and the signal handler through a dlclose.
+fn stay_loaded() {
+    // SAFETY: dladdr fills the zeroed struct with the name of this already loaded library.
+    unsafe {
+        let mut info: libc::Dl_info = mem::zeroed();
+        if libc::dladdr(stay_loaded as *const libc::c_void, &mut info) != 0 {
+            libc::dlopen(info.dli_fname, libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
+        }
+    }
+}
+
+extern "C" fn report_leaks() {
+    // After a sticky error nothing can be freed.
+    let Some(driver) = lock_unless_held().filter(|driver| driver.sticky.is_none()) else {
+        return;
+    };
+    let leak =
+        |what: String| Entry::Leak(format!("process {}: {what}", std::process::id())).write();
+    for allocation in driver.allocations.values() {
+        leak(allocation.to_string());
+    }
+    let live = driver.live();
+    let objects = [
+        (live.streams, "streams"),
+        (live.events, "events"),
+        (live.modules, "modules"),
+        (live.blas_handles, "cuBLAS handles"),
+    ];
+    for (count, what) in objects.into_iter().filter(|(count, _)| *count > 0) {
+        leak(format!("{what}: {count}"));
+    }
+}

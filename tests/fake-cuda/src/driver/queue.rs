@@ -1,0 +1,350 @@
+//! Streams and events. Work is held until the host waits for it.
+//!
+//! What has run is therefore exactly what happens before the host, so a race can only be between
+//! new work and held work that its vector clock does not cover.
+
+use super::error::{Error, INVALID_HANDLE, NOT_READY, Result};
+use super::gemm::{Gemm, Narrow};
+use super::memory::Storage;
+use super::region::Access;
+use super::{Driver, Handle, find, stale, this_thread};
+use crate::config::CONFIG;
+use crate::log::{self, Direction, Entry};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, OnceLock};
+use std::{process, ptr, time::Instant};
+
+/// For each stream, the serial of the last op that is ordered before some point.
+type Clock = BTreeMap<Handle, usize>;
+
+fn join(clock: &mut Clock, other: &Clock) {
+    for (&stream, &serial) in other {
+        let known = clock.entry(stream).or_default();
+        *known = serial.max(*known);
+    }
+}
+
+pub enum Work {
+    /// Only takes a place in the order.
+    Order,
+    Stamp(Arc<OnceLock<Instant>>),
+    /// From the first access to the second.
+    Copy,
+    /// Pageable bytes, taken at the time of the call.
+    CopyStaged(Vec<u8>),
+    Fill(u8),
+    Prefetch(Direction),
+    Release {
+        _storage: Storage,
+        gpu: usize,
+        bytes: usize,
+    },
+    Gemm(Gemm),
+    Narrow(Narrow),
+}
+
+impl Work {
+    pub fn is_kernel(&self) -> bool {
+        matches!(self, Work::Gemm(_) | Work::Narrow(_))
+    }
+}
+
+pub struct Op {
+    serial: usize,
+    call_number: u64,
+    pub symbol: String,
+    pub gpu: usize,
+    accesses: Vec<Access>,
+    pub work: Work,
+}
+
+impl Op {
+    pub fn uses(&self, allocation: usize) -> bool {
+        self.accesses.iter().any(|access| access.allocation == Some(allocation))
+    }
+}
+
+#[derive(Default)]
+pub struct Stream {
+    gpu: usize,
+    /// Made by the caller and not yet destroyed.
+    pub owned: bool,
+    /// Whether it is ordered with the null stream.
+    blocking: bool,
+    polled: bool,
+    clock: Clock,
+    held: VecDeque<Op>,
+}
+
+#[derive(Default)]
+pub struct Event {
+    gpu: usize,
+    timing: bool,
+    polled: bool,
+    clock: Clock,
+    /// Set once recorded, and filled once reached.
+    time: Option<Arc<OnceLock<Instant>>>,
+}
+
+impl Event {
+    pub fn new(gpu: usize, timing: bool) -> Event {
+        Event { gpu, timing, ..Event::default() }
+    }
+}
+
+fn null_stream(gpu: usize) -> Handle {
+    0x100 + gpu
+}
+
+impl Driver {
+    pub fn create_stream(&mut self, blocking: bool) -> Handle {
+        let handle = self.new_handle();
+        self.streams
+            .insert(handle, Stream { gpu: self.gpu, owned: true, blocking, ..Stream::default() });
+        handle
+    }
+
+    /// Work that is still held runs with whatever later waits for it.
+    pub fn destroy_stream(&mut self, handle: Handle) -> Result {
+        let stream = self
+            .streams
+            .get_mut(&handle)
+            .filter(|stream| stream.owned)
+            .ok_or_else(|| stale("stream"))?;
+        stream.owned = false;
+        if stream.held.is_empty() {
+            self.streams.remove(&handle);
+        }
+        Ok(())
+    }
+
+    /// Checks a caller's stream, and resolves the null, legacy and per-thread ones.
+    pub fn stream(&mut self, handle: Handle) -> Result<Handle> {
+        let gpu = self.gpu;
+        let implicit = match (handle, self.streams.get(&handle)) {
+            (0 | 1, _) => null_stream(gpu),
+            (2, _) => this_thread() + gpu,
+            (_, Some(stream)) if stream.owned && stream.gpu == gpu => return Ok(handle),
+            (_, Some(stream)) if stream.owned => {
+                return Err(Error::Misuse(
+                    INVALID_HANDLE,
+                    "the stream is of another context".into(),
+                ));
+            }
+            _ => return Err(stale("stream")),
+        };
+        self.streams.entry(implicit).or_insert_with(|| Stream {
+            gpu,
+            blocking: true,
+            ..Stream::default()
+        });
+        Ok(implicit)
+    }
+
+    pub fn held(&self) -> impl Iterator<Item = &Op> {
+        self.streams.values().flat_map(|stream| &stream.held)
+    }
+
+    fn is_pending(&self, stream: Handle, serial: usize) -> bool {
+        self.streams
+            .get(&stream)
+            .and_then(|stream| stream.held.front())
+            .is_some_and(|op| op.serial <= serial)
+    }
+
+    /// The held work that anything new on this stream comes after.
+    fn frontier(&self, handle: Handle) -> Clock {
+        let stream = &self.streams[&handle];
+        let null = null_stream(stream.gpu);
+        let mut clock = stream.clock.clone();
+        for (&other_handle, other) in &self.streams {
+            if stream.blocking
+                && other.blocking
+                && other.gpu == stream.gpu
+                && (handle == null || other_handle == null)
+            {
+                join(&mut clock, &other.clock);
+            }
+        }
+        clock.retain(|&stream, &mut serial| self.is_pending(stream, serial));
+        clock
+    }
+
+    /// Held work that conflicts with these accesses and is not ordered before this stream.
+    pub fn racer(&self, stream: Handle, accesses: &[Access]) -> Option<&Op> {
+        let clock = self.frontier(stream);
+        let mut unordered = self.streams.iter().flat_map(|(handle, other)| {
+            let known = clock.get(handle).copied().unwrap_or(0);
+            other.held.iter().rev().take_while(move |op| op.serial > known)
+        });
+        unordered.find(|op| {
+            op.accesses.iter().any(|theirs| accesses.iter().any(|ours| ours.conflicts(theirs)))
+        })
+    }
+
+    pub fn enqueue(&mut self, handle: Handle, accesses: Vec<Access>, work: Work) {
+        let symbol = self.call.symbol.clone();
+        if !accesses.is_empty()
+            && let Some(other) = self.racer(handle, &accesses)
+        {
+            log::violation(format!(
+                "{symbol}: races with {} on another stream, with no wait between them",
+                other.symbol
+            ));
+        }
+        if work.is_kernel() && !CONFIG.device.has_concurrent_managed() {
+            self.seal(self.gpu);
+        }
+        let serial = self.next_serial();
+        let mut clock = self.frontier(handle);
+        clock.insert(handle, serial);
+        let op =
+            Op { serial, call_number: self.call.number, symbol, gpu: self.gpu, accesses, work };
+        let stream = self.streams.get_mut(&handle).expect("a resolved stream");
+        stream.clock = clock;
+        stream.polled = false;
+        stream.held.push_back(op);
+    }
+
+    pub fn record(&mut self, event: Handle, stream: Handle) -> Result {
+        let stream = self.stream(stream)?;
+        if find(&mut self.events, event, "event")?.gpu != self.gpu {
+            return Err(Error::Misuse(INVALID_HANDLE, "the event is of another context".into()));
+        }
+        let time = Arc::new(OnceLock::new());
+        if self.frontier(stream).is_empty() {
+            time.get_or_init(Instant::now);
+        } else {
+            self.enqueue(stream, Vec::new(), Work::Stamp(time.clone()));
+        }
+        let clock = self.frontier(stream);
+        let event = find(&mut self.events, event, "event")?;
+        (event.clock, event.time, event.polled) = (clock, Some(time), false);
+        Ok(())
+    }
+
+    pub fn wait_event(&mut self, stream: Handle, event: Handle) -> Result {
+        let stream = self.stream(stream)?;
+        let clock = &find(&mut self.events, event, "event")?.clock;
+        join(&mut find(&mut self.streams, stream, "stream")?.clock, clock);
+        Ok(())
+    }
+
+    pub fn finish_stream(&mut self, stream: Handle) {
+        self.finish(&self.frontier(stream));
+    }
+
+    pub fn finish_event(&mut self, event: Handle) -> Result {
+        let clock = find(&mut self.events, event, "event")?.clock.clone();
+        self.finish(&clock);
+        Ok(())
+    }
+
+    /// Runs all that one GPU holds, or all of them.
+    pub fn finish_all(&mut self, gpu: Option<usize>) {
+        let mut clock = Clock::new();
+        for stream in self.streams.values().filter(|stream| gpu.is_none_or(|gpu| gpu == stream.gpu))
+        {
+            join(&mut clock, &stream.clock);
+        }
+        self.finish(&clock);
+    }
+
+    pub fn poll_stream(&mut self, stream: Handle) -> Result {
+        let stream = self.stream(stream)?;
+        let again = std::mem::replace(&mut find(&mut self.streams, stream, "stream")?.polled, true);
+        self.poll(&self.frontier(stream), again)
+    }
+
+    pub fn poll_event(&mut self, event: Handle) -> Result {
+        let event = find(&mut self.events, event, "event")?;
+        let (clock, again) = (event.clock.clone(), std::mem::replace(&mut event.polled, true));
+        self.poll(&clock, again)
+    }
+
+    fn poll(&mut self, clock: &Clock, again: bool) -> Result {
+        if !again && clock.iter().any(|(&stream, &serial)| self.is_pending(stream, serial)) {
+            return Err(Error::Code(NOT_READY));
+        }
+        self.finish(clock);
+        Ok(())
+    }
+
+    pub fn event_time(&mut self, event: Handle) -> Result<Instant> {
+        let event = find(&mut self.events, event, "event")?;
+        match &event.time {
+            Some(time) if event.timing => time.get().copied().ok_or(Error::Code(NOT_READY)),
+            _ => Err(Error::Misuse(
+                INVALID_HANDLE,
+                "the event is unrecorded or has no timing".into(),
+            )),
+        }
+    }
+
+    /// Makes an error sticky. Held work is lost.
+    pub fn poison(&mut self, code: i32) {
+        self.sticky.get_or_insert(code);
+        self.streams.values_mut().for_each(|stream| stream.held.clear());
+    }
+
+    fn finish(&mut self, clock: &Clock) {
+        let mut due = Vec::new();
+        for (handle, &serial) in clock {
+            if let Some(stream) = self.streams.get_mut(handle) {
+                let count = stream.held.partition_point(|op| op.serial <= serial);
+                due.extend(stream.held.drain(..count));
+            }
+        }
+        due.sort_by_key(|op| op.serial);
+        due.into_iter().for_each(|op| self.perform(op));
+        for gpu in &mut self.gpus {
+            gpu.pool.trim(gpu.pool.threshold);
+        }
+    }
+
+    fn perform(&mut self, op: Op) {
+        let accesses = &op.accesses[..];
+        if let Work::Gemm(_) = op.work {
+            let found: Vec<Option<u64>> =
+                accesses.iter().map(|access| self.bytes_on_host(access)).collect();
+            if found.iter().any(Option::is_some) {
+                let on_host = [0, 1, 2].map(|operand| found[operand].unwrap_or(0));
+                Entry::Ran { pid: process::id(), number: op.call_number, on_host }.write();
+            }
+        }
+        match op.work {
+            Work::Gemm(_) | Work::Narrow(_) => self.fault_in(op.gpu, accesses),
+            Work::Copy | Work::CopyStaged(_) | Work::Fill(_) => {
+                accesses.iter().for_each(|access| self.populate(access))
+            }
+            _ => {}
+        }
+        let runs = |index: usize| accesses[index].region.runs();
+        // SAFETY: each access was checked when queued, and freeing its memory runs the op first.
+        unsafe {
+            match op.work {
+                Work::Order => {}
+                Work::Stamp(time) => _ = time.get_or_init(Instant::now),
+                Work::Copy => {
+                    for (from, to) in runs(0).zip(runs(1)) {
+                        ptr::copy(from.start as *const u8, to.start as *mut u8, to.len());
+                    }
+                }
+                Work::CopyStaged(bytes) => {
+                    for (from, to) in bytes.chunks(accesses[0].region.width).zip(runs(0)) {
+                        ptr::copy(from.as_ptr(), to.start as *mut u8, from.len());
+                    }
+                }
+                Work::Fill(value) => {
+                    runs(0).for_each(|run| ptr::write_bytes(run.start as *mut u8, value, run.len()))
+                }
+                Work::Prefetch(direction) => self.prefetch(op.gpu, &accesses[0], direction),
+                Work::Release { gpu, bytes, .. } => self.gpus[gpu].pool.freeing -= bytes,
+                Work::Gemm(gemm) => {
+                    gemm.compute(accesses[0].region, accesses[1].region, accesses[2].region)
+                }
+                Work::Narrow(narrow) => narrow.compute(accesses[0].region, accesses[1].region),
+            }
+        }
+    }
+}

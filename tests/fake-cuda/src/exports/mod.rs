@@ -1,0 +1,75 @@
+//! The C symbols. Handles and addresses travel as `usize`, enums as `i32`.
+//!
+//! No export calls another, since a rig may have hidden it.
+#![allow(non_snake_case)]
+
+mod blas;
+mod context;
+mod copy;
+mod kernel;
+mod managed;
+mod memory;
+mod nvml;
+mod stream;
+
+use crate::driver::error::{Result, invalid, require};
+use crate::{Live, driver};
+use std::ffi::{CStr, c_char};
+
+/// A C caller's pointer to a result.
+#[repr(transparent)]
+struct Out<T>(*mut T);
+
+impl<T> Out<T> {
+    fn set(&self, value: T) -> Result {
+        self.set_at(0, value)
+    }
+
+    fn set_at(&self, index: usize, value: T) -> Result {
+        require(!self.0.is_null(), "a null pointer for the result")?;
+        // SAFETY: the C caller promises room for the result.
+        unsafe { self.0.add(index).write_unaligned(value) };
+        Ok(())
+    }
+}
+
+impl Out<u8> {
+    /// Writes as much of a C string as fits.
+    fn set_text(&self, text: &str, capacity: i32) -> Result {
+        require(capacity > 0, "no room for the text")?;
+        let bytes = text.bytes().take(capacity as usize - 1).chain([0]);
+        bytes.enumerate().try_for_each(|(index, byte)| self.set_at(index, byte))
+    }
+}
+
+/// A C caller's pointer to an argument.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+struct In<T>(*const T);
+
+impl<T: Copy> In<T> {
+    fn get(self) -> Result<T> {
+        require(!self.0.is_null(), "a null pointer for an argument")?;
+        // SAFETY: the C caller promises a value of this type.
+        Ok(unsafe { self.0.read_unaligned() })
+    }
+
+    fn cast<U>(self) -> In<U> {
+        In(self.0.cast())
+    }
+}
+
+impl In<c_char> {
+    fn text(self) -> Result<String> {
+        if self.0.is_null() {
+            return Err(invalid("a null string"));
+        }
+        // SAFETY: the C caller promises a terminated string.
+        Ok(unsafe { CStr::from_ptr(self.0) }.to_string_lossy().into())
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn fakeCudaLive() -> Live {
+    driver::lock().live()
+}

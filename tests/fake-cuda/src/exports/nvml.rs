@@ -1,0 +1,161 @@
+//! NVML, which sees every card whatever `CUDA_VISIBLE_DEVICES` says.
+
+use super::{In, Out};
+use crate::config::CONFIG;
+use crate::device::{Device, gpu_uuid, mig_uuid, pci_bus_id};
+use crate::driver::entry::{Export, Needs, export};
+use crate::driver::error::{Error, Result};
+use crate::driver::{Driver, Handle};
+use std::{ffi::c_char, process};
+
+const UNINITIALIZED: i32 = 1;
+const INVALID_ARGUMENT: i32 = 2;
+const NOT_SUPPORTED: i32 = 3;
+const NOT_FOUND: i32 = 6;
+const INSUFFICIENT_SIZE: i32 = 7;
+const FIRST_CARD: Handle = 0x3000;
+/// The software power cap and the hardware's thermal slowdown.
+const THROTTLED: u64 = 0x4 | 0x40;
+/// Above every pid that Linux gives out.
+const FIRST_OTHER_PID: u32 = 5_000_000;
+
+#[repr(C)]
+struct Process {
+    pid: u32,
+    used_bytes: u64,
+    gpu_instance: u32,
+    compute_instance: u32,
+}
+
+fn initialised(export: Export, body: impl FnOnce(&mut Driver) -> Result) -> i32 {
+    export.needs(Needs::Nothing).run(|driver| match driver.nvml_references {
+        0 => Err(Error::Code(UNINITIALIZED)),
+        _ => body(driver),
+    })
+}
+
+fn with_card(export: Export, handle: Handle, body: impl FnOnce(&Driver, usize) -> Result) -> i32 {
+    initialised(export, |driver| match handle.wrapping_sub(FIRST_CARD) {
+        card if card < CONFIG.gpus => body(driver, card),
+        _ => Err(Error::Misuse(INVALID_ARGUMENT, "not a device".into())),
+    })
+}
+
+fn find_card(handle: Out<Handle>, is_it: impl Fn(usize) -> bool) -> Result {
+    handle.set(
+        FIRST_CARD + (0..CONFIG.gpus).find(|&card| is_it(card)).ok_or(Error::Code(NOT_FOUND))?,
+    )
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlInit_v2() -> i32 {
+    export("nvmlInit_v2").needs(Needs::Nothing).run(|driver| {
+        driver.nvml_references += 1;
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlShutdown() -> i32 {
+    initialised(export("nvmlShutdown"), |driver| {
+        driver.nvml_references -= 1;
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlSystemGetDriverVersion(version: Out<u8>, capacity: i32) -> i32 {
+    let branch = match CONFIG.driver_version {
+        ..12000 => 450,
+        12000..13000 => 575,
+        _ => 580,
+    };
+    initialised(export("nvmlSystemGetDriverVersion"), |_| {
+        version.set_text(&format!("{branch}.00.00"), capacity)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetHandleByUUID(uuid: In<c_char>, handle: Out<Handle>) -> i32 {
+    initialised(export("nvmlDeviceGetHandleByUUID"), |_| {
+        let uuid = uuid.text()?;
+        find_card(handle, |card| {
+            uuid == gpu_uuid(card) || CONFIG.device == Device::Mig && uuid == mig_uuid(card)
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetHandleByPciBusId_v2(id: In<c_char>, handle: Out<Handle>) -> i32 {
+    initialised(export("nvmlDeviceGetHandleByPciBusId_v2"), |_| {
+        let id = id.text()?;
+        find_card(handle, |card| id.trim_start_matches('0').eq_ignore_ascii_case(&pci_bus_id(card)))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetComputeRunningProcesses_v3(
+    handle: Handle,
+    count: Out<u32>,
+    processes: Out<Process>,
+) -> i32 {
+    with_card(export("nvmlDeviceGetComputeRunningProcesses_v3"), handle, |driver, card| {
+        let has_context = CONFIG
+            .visible
+            .iter()
+            .zip(&driver.gpus)
+            .any(|(&visible, gpu)| visible == card && gpu.context_references > 0);
+        let others = (0..CONFIG.other_processes).map(|index| FIRST_OTHER_PID + index);
+        let pids: Vec<u32> = has_context.then(process::id).into_iter().chain(others).collect();
+        let capacity = In(count.0).get()?;
+        count.set(pids.len() as u32)?;
+        if (capacity as usize) < pids.len() {
+            return Err(Error::Code(INSUFFICIENT_SIZE));
+        }
+        pids.into_iter().enumerate().try_for_each(|(index, pid)| {
+            processes.set_at(
+                index,
+                Process {
+                    pid,
+                    used_bytes: 1 << 20,
+                    gpu_instance: u32::MAX,
+                    compute_instance: u32::MAX,
+                },
+            )
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetCurrentClocksThrottleReasons(handle: Handle, reasons: Out<u64>) -> i32 {
+    with_card(export("nvmlDeviceGetCurrentClocksThrottleReasons"), handle, |_, _| {
+        reasons.set(if CONFIG.throttled { THROTTLED } else { 0 })
+    })
+}
+
+fn link(export: Export, handle: Handle, out: Out<u32>, value: u32) -> i32 {
+    with_card(export, handle, |_, _| match CONFIG.device {
+        Device::Integrated => Err(Error::Code(NOT_SUPPORTED)),
+        _ => out.set(value),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetCurrPcieLinkGeneration(handle: Handle, generation: Out<u32>) -> i32 {
+    link(export("nvmlDeviceGetCurrPcieLinkGeneration"), handle, generation, 4)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetCurrPcieLinkWidth(handle: Handle, width: Out<u32>) -> i32 {
+    link(export("nvmlDeviceGetCurrPcieLinkWidth"), handle, width, 16)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetMaxPcieLinkGeneration(handle: Handle, generation: Out<u32>) -> i32 {
+    link(export("nvmlDeviceGetMaxPcieLinkGeneration"), handle, generation, 4)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetMaxPcieLinkWidth(handle: Handle, width: Out<u32>) -> i32 {
+    link(export("nvmlDeviceGetMaxPcieLinkWidth"), handle, width, 16)
+}

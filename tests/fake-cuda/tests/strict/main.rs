@@ -1,0 +1,9 @@
+//! Each check of the fake, shown to pass on correct calls and to fail on wrong ones.
+
+#[macro_use]
+mod calls;
+mod gemm;
+mod managed;
+mod memory;
+mod ordering;
+mod rig;
