@@ -221,113 +221,42 @@ impl Request {
     }
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn cublasSgemm_v2(
-    handle: Handle,
-    transpose_a: i32,
-    transpose_b: i32,
-    m: i32,
-    n: i32,
-    k: i32,
-    alpha: In<u8>,
-    a: usize,
-    lda: i32,
-    b: usize,
-    ldb: i32,
-    beta: In<u8>,
-    c: usize,
-    ldc: i32,
-) -> i32 {
-    let request = Request {
-        transpose: [transpose_a, transpose_b],
-        shape: [m, n, k].map(i64::from),
-        scalars: [alpha, beta],
-        matrices: [a, b, c],
-        leading: [lda, ldb, ldc].map(i64::from),
+/// Exports a GEMM of one type, whose dimensions are of type `$size`.
+macro_rules! plain_gemm {
+    ($symbol:ident, $size:ty, $run:ident, $types:expr) => {
+        #[unsafe(no_mangle)]
+        extern "C" fn $symbol(
+            handle: Handle,
+            transpose_a: i32,
+            transpose_b: i32,
+            m: $size,
+            n: $size,
+            k: $size,
+            alpha: In<u8>,
+            a: usize,
+            lda: $size,
+            b: usize,
+            ldb: $size,
+            beta: In<u8>,
+            c: usize,
+            ldc: $size,
+        ) -> i32 {
+            let request = Request {
+                transpose: [transpose_a, transpose_b],
+                shape: [m, n, k].map(i64::from),
+                scalars: [alpha, beta],
+                matrices: [a, b, c],
+                leading: [lda, ldb, ldc].map(i64::from),
+            };
+            request.$run(export(stringify!($symbol)), handle, $types)
+        }
     };
-    request.run(export("cublasSgemm_v2"), handle, Ok(([Element::F32; 2], false)))
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn cublasDgemm_v2(
-    handle: Handle,
-    transpose_a: i32,
-    transpose_b: i32,
-    m: i32,
-    n: i32,
-    k: i32,
-    alpha: In<u8>,
-    a: usize,
-    lda: i32,
-    b: usize,
-    ldb: i32,
-    beta: In<u8>,
-    c: usize,
-    ldc: i32,
-) -> i32 {
-    let request = Request {
-        transpose: [transpose_a, transpose_b],
-        shape: [m, n, k].map(i64::from),
-        scalars: [alpha, beta],
-        matrices: [a, b, c],
-        leading: [lda, ldb, ldc].map(i64::from),
-    };
-    request.run(export("cublasDgemm_v2"), handle, Ok(([Element::F64; 2], false)))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cublasXtSgemm(
-    handle: Handle,
-    transpose_a: i32,
-    transpose_b: i32,
-    m: i64,
-    n: i64,
-    k: i64,
-    alpha: In<u8>,
-    a: usize,
-    lda: i64,
-    b: usize,
-    ldb: i64,
-    beta: In<u8>,
-    c: usize,
-    ldc: i64,
-) -> i32 {
-    let request = Request {
-        transpose: [transpose_a, transpose_b],
-        shape: [m, n, k],
-        scalars: [alpha, beta],
-        matrices: [a, b, c],
-        leading: [lda, ldb, ldc],
-    };
-    request.run_xt(export("cublasXtSgemm"), handle, Element::F32)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cublasXtDgemm(
-    handle: Handle,
-    transpose_a: i32,
-    transpose_b: i32,
-    m: i64,
-    n: i64,
-    k: i64,
-    alpha: In<u8>,
-    a: usize,
-    lda: i64,
-    b: usize,
-    ldb: i64,
-    beta: In<u8>,
-    c: usize,
-    ldc: i64,
-) -> i32 {
-    let request = Request {
-        transpose: [transpose_a, transpose_b],
-        shape: [m, n, k],
-        scalars: [alpha, beta],
-        matrices: [a, b, c],
-        leading: [lda, ldb, ldc],
-    };
-    request.run_xt(export("cublasXtDgemm"), handle, Element::F64)
-}
+plain_gemm!(cublasSgemm_v2, i32, run, Ok(([Element::F32; 2], false)));
+plain_gemm!(cublasDgemm_v2, i32, run, Ok(([Element::F64; 2], false)));
+plain_gemm!(cublasXtSgemm, i64, run_xt, Element::F32);
+plain_gemm!(cublasXtDgemm, i64, run_xt, Element::F64);
 
 /// Reads cublasGemmEx's `cudaDataType`s and compute type.
 fn mixed_types(data_types: [i32; 3], compute: i32) -> Result<([Element; 2], bool)> {

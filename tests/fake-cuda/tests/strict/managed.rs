@@ -46,11 +46,12 @@ fn prefetch_moves_pages_in_both_abis() {
     let rig = Rig::new(Device::Hopper);
     let parent = expect_on(&rig, &["not a valid location", "not managed"], || {
         let matrices @ [a, b, _] = written_matrices();
-        let location = |kind: u64| kind;
+        // A location is its type and then its id, in one register.
+        let (first_gpu, zeroed) = (1u64, 0u64);
         ok!(cuMemPrefetchAsync(a, MATRIX, 0, NULL));
-        ok!(cuMemPrefetchAsync_v2(b, MATRIX, location(1), 0, NULL));
+        ok!(cuMemPrefetchAsync_v2(b, MATRIX, first_gpu, 0, NULL));
         ok!(cuMemPrefetchAsync(b, MATRIX, -1, NULL));
-        assert_eq!(call!(cuMemPrefetchAsync_v2(b, MATRIX, location(0), 0, NULL)), 1);
+        assert_eq!(call!(cuMemPrefetchAsync_v2(b, MATRIX, zeroed, 0, NULL)), 1);
         assert_eq!(call!(cuMemPrefetchAsync(device(8), 8usize, 0, NULL)), 1);
         multiply(matrices);
     });
