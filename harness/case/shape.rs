@@ -1,4 +1,5 @@
 use super::Dtype;
+use crate::capacity::size::number::Readings;
 use crate::named::ParseError;
 use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
@@ -64,17 +65,52 @@ impl FromStr for Shape {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let refuse = |advice| ParseError::new(text, "a shape", advice);
-        let dimensions: Vec<u64> = text
-            .split(['x', 'X', '×', '*'])
-            .map(|part| {
-                part.trim().parse().ok().filter(|d| (1..=Self::LARGEST_DIMENSION).contains(d))
-            })
-            .collect::<Option<_>>()
-            .ok_or_else(|| refuse("each dimension is a whole number from 1 to 2147483647"))?;
+        let dimensions: Vec<u64> =
+            text.split(['x', 'X', '×', '*']).map(dimension).collect::<Option<_>>().ok_or_else(|| {
+                refuse("write N or MxNxK, each a whole number from 1 to 2147483647, such as 4096 or 30k")
+            })?;
         match dimensions[..] {
             [n] => Ok(Self::square(n)),
             [m, n, k] => Ok(Self::new(m, n, k)),
             _ => Err(refuse("write N or MxNxK, such as 4096 or 1024x1024x64")),
+        }
+    }
+}
+
+fn dimension(text: &str) -> Option<u64> {
+    let text = text.trim();
+    let number = match text.strip_suffix(['k', 'K']) {
+        Some(thousands) => format!("{}e3", thousands.trim_end()),
+        // `64,128` and `64 128` may be two sizes, and `1.000` one or a thousand.
+        None if text.contains(|c: char| c == ',' || c.is_whitespace()) => return None,
+        None if text.contains('.') && !text.contains(['e', 'E']) => return None,
+        None => text.to_owned(),
+    };
+    let value = Readings::of(&number).point?;
+    let in_range = (1.0..=Shape::LARGEST_DIMENSION as f64).contains(&value);
+    (in_range && value.fract() == 0.0).then_some(value as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shapes_parse_as_people_type_them() {
+        for text in ["30000", "30k", " 30 K ", "30_000", "3e4", "30kx30kX30k"] {
+            assert_eq!(text.parse(), Ok(Shape::square(30_000)), "{text}");
+        }
+        for text in ["1024X2048x64", "1024 x 2048 x 64", "1024×2048×64", "1.024k*2048*64"] {
+            assert_eq!(text.parse(), Ok(Shape::new(1024, 2048, 64)), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_is_not_one_or_three_dimensions_is_refused() {
+        let impossible = ["", "k", "0", "-4", "NaN", "inf", "1.5", "0.0001k", "2147483648", "1e99"];
+        let unclear = ["64x64", "1x2x3x4", "64x", "0x10x10", "64,128", "64 128", "1.000"];
+        for text in impossible.iter().chain(&unclear) {
+            assert!(text.parse::<Shape>().is_err(), "{text}");
         }
     }
 }

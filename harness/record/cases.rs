@@ -140,7 +140,7 @@ fn lacks_its_stop(record: &Record<Column>) -> bool {
 fn parse_row(record: &Record<Column>) -> Result<Row, Flaw> {
     let side = |column| record.required(column, Record::dimension);
     let count = |column| record.whole(column, Least::Zero);
-    let seconds = |column| record.time(column, 1.0, Least::Zero);
+    let seconds = |column| record.seconds(column, Least::Zero);
     let case = Case {
         strategy: record.required(Column::Strategy, Record::named)?,
         dtype: record.required(Column::Dtype, Record::named)?,
@@ -186,8 +186,8 @@ fn figure(
     least: Least,
 ) -> Result<Option<Figure>, Flaw> {
     let [middle, low, high] = columns;
-    let Some(median) = record.time(middle, 1.0, least)? else { return Ok(None) };
-    let interval = match (record.time(low, 1.0, least)?, record.time(high, 1.0, least)?) {
+    let Some(median) = record.seconds(middle, least)? else { return Ok(None) };
+    let interval = match (record.seconds(low, least)?, record.seconds(high, least)?) {
         (None, None) => None,
         (Some(low), Some(high)) if (low..=high).contains(&median) => Some((low, high)),
         _ => return Err(record.refuse(middle, format!("which {low} and {high} do not enclose"))),

@@ -26,13 +26,16 @@ pub(crate) fn slug(text: &str) -> String {
 ///
 /// The run is named for its start, or `run` without one, with `-2` and so on if that is taken.
 pub(crate) fn new_run_folder(parent: &Path, machine: &Machine) -> Result<PathBuf, Error> {
-    let gpu = parent.join(slug(&machine.gpu));
-    fs::create_dir_all(&gpu).map_err(Error::writing(&gpu))?;
     let stem = machine.started.as_ref().map_or("run".to_owned(), |started| {
         let to_the_second: String = started.chars().take("2000-01-01T00:00:00".len()).collect();
         slug(&to_the_second.replace(':', "").replace('T', "-"))
     });
-    let mut folder = gpu.join(&stem);
+    new_folder(&parent.join(slug(&machine.gpu)), &stem)
+}
+
+pub(super) fn new_folder(parent: &Path, stem: &str) -> Result<PathBuf, Error> {
+    fs::create_dir_all(parent).map_err(Error::writing(parent))?;
+    let mut folder = parent.join(stem);
     let mut attempt = 1u64;
     loop {
         match fs::create_dir(&folder) {
@@ -40,6 +43,6 @@ pub(crate) fn new_run_folder(parent: &Path, machine: &Machine) -> Result<PathBuf
             Err(error) if error.kind() == ErrorKind::AlreadyExists => attempt += 1,
             Err(error) => return Err(Error::writing(&folder)(error)),
         }
-        folder = gpu.join(format!("{stem}-{attempt}"));
+        folder = parent.join(format!("{stem}-{attempt}"));
     }
 }

@@ -3,10 +3,10 @@
 mod cases;
 mod error;
 mod folder;
+pub(crate) mod import;
 mod load;
 mod machine;
 mod machine_file;
-mod number;
 mod row;
 mod samples;
 mod table;

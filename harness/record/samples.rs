@@ -71,7 +71,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Sample>, Flaw> {
 
 fn parse_sample(record: &Record<Column>) -> Result<Sample, Flaw> {
     let side = |column| record.required(column, Record::dimension);
-    let seconds = |record: &Record<Column>, column| record.time(column, 1.0, Least::Zero);
+    let seconds = |record: &Record<Column>, column| record.seconds(column, Least::Zero);
     let round = record.whole(Column::Round, Least::Zero)?.unwrap_or(0);
     Ok(Sample {
         case: Case {

@@ -5,6 +5,7 @@ use super::load::{holds_run, own_name, read_machine};
 use super::text::read_regular;
 use super::{CASES_FILE, MACHINE_FILE, Machine, Row, Run, SAMPLES_FILE, Sample};
 use super::{cases, machine_file, samples};
+use crate::capacity::size::Bytes;
 use crate::case::Case;
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
@@ -87,11 +88,15 @@ impl Writer {
                 case.strategy, case.shape
             )));
         }
-        let (new_rows, new_samples) = (cases::encode(rows), samples::encode(samples));
-        // One impossible figure would make the whole run unreadable.
-        cases::parse(&[&cases::header(), &new_rows[..]].concat())
-            .and_then(|_| samples::parse(&[&samples::header(), &new_samples[..]].concat()))
+        // One impossible figure would make the whole run unreadable, so write only what reads back.
+        let new_samples = samples::encode(samples);
+        let (readable, _) = samples::parse(&[&samples::header(), &new_samples[..]].concat())
+            .and_then(|_| cases::parse(&[cases::header(), cases::encode(rows)].concat()))
             .map_err(|flaw| refuse(flaw.without_line()))?;
+        let new_rows = cases::encode(&readable);
+        if self.cases.length + new_rows.len() as u64 > cases::LARGEST_FILE {
+            return Err(refuse(format!("{CASES_FILE} would pass {}", Bytes(cases::LARGEST_FILE))));
+        }
 
         let before = self.samples.length;
         self.samples.append(&new_samples)?;

@@ -1,10 +1,10 @@
 //! Typed values from the cells of one row.
 
 use super::{Column, Table, bare};
+use crate::capacity::size::number::{Readings, is_digits};
 use crate::case::Shape;
 use crate::named::{ParseError, spells};
 use crate::record::error::Flaw;
-use crate::record::number::{Readings, is_digits};
 use crate::record::text::{from_csv_text, quoted};
 use csv::StringRecord;
 use std::fmt::Display;
@@ -12,7 +12,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 /// A picosecond to four months: outside this a time is a mistake, and sums could overflow.
-const PLAUSIBLE_SECONDS: RangeInclusive<f64> = 1e-12..=1e7;
+pub(in crate::record) const PLAUSIBLE_SECONDS: RangeInclusive<f64> = 1e-12..=1e7;
 /// What spreadsheets, R and databases put where there is no value.
 const NO_VALUE: [&str; 6] = ["", "na", "n/a", "#n/a", "null", "none"];
 
@@ -110,15 +110,24 @@ impl<'t, C: Column> Record<'t, C> {
         }
     }
 
-    /// A time in seconds, from a column that counts `per_second` to the second.
-    pub fn time(&self, column: C, per_second: f64, least: Least) -> Result<Option<f64>, Flaw> {
+    pub fn seconds(&self, column: C, least: Least) -> Result<Option<f64>, Flaw> {
+        self.time(column, least, |seconds| seconds)
+    }
+
+    /// A time in seconds, from a column whose unit `to_seconds` converts.
+    pub fn time(
+        &self,
+        column: C,
+        least: Least,
+        to_seconds: fn(f64) -> f64,
+    ) -> Result<Option<f64>, Flaw> {
         let Some(text) = self.value(column) else { return Ok(None) };
         if self.may_be_split_at_its_comma(column) {
             return Err(
                 self.refuse(column, "and the row has a cell too many: write decimals with a point")
             );
         }
-        let seconds = self.number(column, text, least, |_| true)? / per_second;
+        let seconds = to_seconds(self.number(column, text, least, |_| true)?);
         let is_zero_enough = least == Least::Zero && seconds < *PLAUSIBLE_SECONDS.start();
         if PLAUSIBLE_SECONDS.contains(&seconds) || is_zero_enough {
             Ok(Some(seconds))

@@ -3,11 +3,11 @@
 mod cell;
 mod header;
 
-pub(super) use cell::{Least, Record};
+pub(super) use cell::{Least, PLAUSIBLE_SECONDS, Record};
 
 use super::error::Flaw;
-use super::number::{DecimalMark, Readings};
 use super::text::lines;
+use crate::capacity::size::number::{DecimalMark, Readings};
 use csv::StringRecord;
 use header::Header;
 use std::cell::OnceCell;
@@ -68,8 +68,8 @@ impl<'a, C: Column> Table<'a, C> {
         Ok(table)
     }
 
-    pub fn has(&self, column: C) -> bool {
-        self.header.position(column).is_some()
+    pub fn has_header(text: &str) -> bool {
+        Header::find::<C>(text).is_ok()
     }
 
     /// Removes a last row whose writing was cut short, and says so.

@@ -1,4 +1,5 @@
 mod format_1;
+mod published;
 mod writing;
 
 use super::*;

@@ -2,14 +2,14 @@
 
 /// The character between a number's whole part and its fraction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum DecimalMark {
+pub(crate) enum DecimalMark {
     Point,
     Comma,
 }
 
 /// What some text means under each decimal mark.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Readings {
+pub(crate) struct Readings {
     pub point: Option<f64>,
     pub comma: Option<f64>,
 }
@@ -74,6 +74,6 @@ fn ungrouped(text: &str, thousands: char) -> Option<String> {
     well_formed.then(|| groups.concat())
 }
 
-pub(super) fn is_digits(text: &str) -> bool {
+pub(crate) fn is_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }

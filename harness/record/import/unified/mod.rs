@@ -1,0 +1,165 @@
+//! The output of NVIDIA's UnifiedMemoryPerf sample, as people post it.
+
+mod line;
+mod post;
+
+use super::{Figures, UNMAPPED_FILE, seconds_from_ms};
+use crate::case::{Case, Dtype, Shape, Status, Strategy};
+use crate::record::Row;
+use crate::record::error::Flaw;
+use crate::record::table::{PLAUSIBLE_SECONDS, to_csv};
+use crate::record::text::{csv_text, quoted};
+use crate::sampling::Figure;
+use line::COLUMNS;
+use post::{Post, Section};
+use std::collections::HashSet;
+
+const HEADINGS: &str =
+    "\"Overall Time For matrixMultiplyPerf\" and \"Printing Average of N measurements in (ms)\"";
+
+pub(super) fn is_mentioned_in(text: &str) -> bool {
+    let lower = text.to_ascii_lowercase();
+    ["matrixmultiplyperf", "umhint", "with compute capability", "measurements in ("]
+        .iter()
+        .any(|marker| lower.contains(marker))
+}
+
+/// One run for each table of overall times.
+pub(super) fn parse(text: &str, remarks: &mut Vec<String>) -> Result<Vec<Figures>, Flaw> {
+    let post = Post::scan(text)?;
+    let unlabelled = |line| {
+        Flaw::at(
+            line,
+            format!(
+                "this table could hold any quantity: if it is the overall time, put the lines {HEADINGS} above it"
+            ),
+        )
+    };
+    if post.results.is_empty() {
+        return Err(match post.unlabelled.first() {
+            Some(&line) => unlabelled(line),
+            None if post.other_tables > 0 => Flaw::new(format!(
+                "it has only partial times, bandwidths or deviations: the result is the table under {HEADINGS}"
+            )),
+            None => Flaw::new(format!("no UnifiedMemoryPerf table was found under {HEADINGS}")),
+        });
+    }
+    const MOST_REMARKS: usize = 10;
+    remarks.extend(
+        post.unlabelled
+            .iter()
+            .take(MOST_REMARKS)
+            .map(|&line| format!("left out: {}", unlabelled(line))),
+    );
+    let mut runs = Vec::new();
+    for (place, section) in post.results.iter().enumerate() {
+        let figures = Figures { device: post.device(place), ..figures(section)? };
+        if let Some(kept) = figures.unmapped.as_ref().and(figures.notes.last())
+            && !remarks.contains(kept)
+        {
+            remarks.push(kept.clone());
+        }
+        runs.push(figures);
+    }
+    Ok(runs)
+}
+
+fn strategy(column: &str) -> Option<Strategy> {
+    match column {
+        "MemCopy" => Some(Strategy::Device),
+        "CpHpglk" => Some(Strategy::Pinned),
+        "0Copy" => Some(Strategy::ZeroCopy),
+        "UMeasy" => Some(Strategy::Managed),
+        "UMhint" => Some(Strategy::ManagedPrefetch),
+        _ => None,
+    }
+}
+
+fn figures(section: &Section) -> Result<Figures, Flaw> {
+    let columns: Vec<&str> = match &section.columns {
+        Some(names) => names.iter().map(String::as_str).collect(),
+        None => COLUMNS.to_vec(),
+    };
+    let mut rows = Vec::new();
+    let mut unmapped = vec![["column", "n", "first_s"].map(String::from)];
+    let mut seen = HashSet::new();
+    let mut previous_size = None;
+    for (line, words) in &section.rows {
+        let (size_kb, times) =
+            parse_row(words, columns.len(), previous_size).map_err(|why| Flaw::at(*line, why))?;
+        previous_size = Some(size_kb);
+        let n = side(size_kb)
+            .ok_or_else(|| Flaw::at(*line, format!("no square f32 matrix takes {size_kb} KB")))?;
+        for (&column, seconds) in columns.iter().zip(times) {
+            if !seen.insert((column, n)) {
+                return Err(Flaw::at(*line, format!("a second time for {column} at {size_kb} KB")));
+            }
+            match strategy(column) {
+                Some(strategy) => rows.push(Row {
+                    first: Some(Figure::without_spread(seconds)),
+                    ..Row::new(Case::new(strategy, Dtype::F32, Shape::square(n)), Status::Ok, "")
+                }),
+                None => unmapped.push([csv_text(column), n.to_string(), seconds.to_string()]),
+            }
+        }
+    }
+    if rows.is_empty() {
+        return Err(Flaw::at(section.rows[0].0, "no column of this table matches a strategy"));
+    }
+    rows.sort_by_key(|row| row.case);
+
+    let count = section.measurements.map_or("several".to_owned(), |count| count.to_string());
+    let mut notes = vec![format!("Each time is a mean of {count} measurements, with no spread.")];
+    let others: Vec<&str> =
+        columns.into_iter().filter(|column| strategy(column).is_none()).collect();
+    if !others.is_empty() {
+        notes.push(format!(
+            "The figures for {} match no strategy, and are kept in {UNMAPPED_FILE}.",
+            others.join(", ")
+        ));
+    }
+    Ok(Figures {
+        notes,
+        rows,
+        unmapped: (!others.is_empty()).then(|| to_csv(unmapped)),
+        ..Figures::default()
+    })
+}
+
+/// A row's size in KB and its times in seconds.
+fn parse_row(
+    words: &[String],
+    columns: usize,
+    previous_size: Option<u64>,
+) -> Result<(u64, Vec<f64>), String> {
+    let mut words: Vec<&str> = words.iter().map(String::as_str).collect();
+    // With its tab deleted, a time of 100 ms or more joins its size, which is four times the last.
+    let expected = previous_size.map(|size| size.saturating_mul(4).to_string()).unwrap_or_default();
+    if words.len() == columns
+        && !expected.is_empty()
+        && let Some(time) =
+            words[0].strip_prefix(&expected).filter(|time| time.len() >= "100.000".len())
+    {
+        words.splice(..1, [expected.as_str(), time]);
+    }
+    if words.len() != columns + 1 {
+        return Err(format!(
+            "a row needs a size and {columns} times, but this has {} cells",
+            words.len()
+        ));
+    }
+    let size = words[0].parse().map_err(|_| format!("{} is not a size in KB", quoted(words[0])))?;
+    let time = |word: &&str| {
+        let seconds = word.parse().ok().map(seconds_from_ms);
+        let plausible = seconds.filter(|seconds| PLAUSIBLE_SECONDS.contains(seconds));
+        plausible.ok_or_else(|| format!("{} is not a time above zero", quoted(word)))
+    };
+    Ok((size, words[1..].iter().map(time).collect::<Result<_, _>>()?))
+}
+
+/// `Size_KB` is one square f32 matrix.
+fn side(size_kb: u64) -> Option<u64> {
+    let elements = size_kb.checked_mul(1024 / Dtype::F32.bytes())?;
+    let n = elements.isqrt();
+    (n * n == elements && (1..=Shape::LARGEST_DIMENSION).contains(&n)).then_some(n)
+}

@@ -1,0 +1,70 @@
+//! Other people's files, which lie outside the repository.
+
+use super::*;
+use crate::case::{Dtype, Shape, Status, Strategy};
+use import::{Import, Options};
+
+/// `None`, with a line saying so, where the files are absent.
+fn outside(name: &str) -> Option<PathBuf> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/published").join(name);
+    if !path.exists() {
+        eprintln!("skipped: {} is absent", path.display());
+    }
+    path.exists().then_some(path)
+}
+
+fn import(file: &Path, gpus: &[&str]) -> Import {
+    let gpus = gpus.iter().map(|name| (*name).to_owned()).collect();
+    Import::read(file, &Options { gpus, ..Options::default() }).unwrap()
+}
+
+#[test]
+fn the_built_in_published_runs_are_credited_and_match_their_sources() {
+    let published: Vec<Run> =
+        builtin().into_iter().filter(|run| run.machine.source == Source::Published).collect();
+    assert!(published.len() >= 7);
+    assert!(
+        published
+            .iter()
+            .all(|run| run.machine.credit.is_some() && run.name.starts_with("published/"))
+    );
+    let Some(ship) = outside("ship") else { return };
+    for file in fs::read_dir(ship).unwrap() {
+        let file = file.unwrap().path();
+        for (machine, figures) in import(&file, &[]).runs {
+            let same = |run: &&Run| {
+                run.rows == figures.rows
+                    && run.machine.compute_capability == machine.compute_capability
+            };
+            assert_eq!(published.iter().filter(same).count(), 1, "{}", file.display());
+        }
+    }
+}
+
+#[test]
+fn posts_give_one_run_a_gpu() {
+    let Some(dir) = outside("test-only") else { return };
+    for (file, expected) in [
+        ("jetson-nano.txt", &["NVIDIA Tegra X1"][..]),
+        (
+            "rtx2060-and-rtx3090.txt",
+            &["Turing (compute capability 7.5)", "Ampere (compute capability 8.6)"],
+        ),
+    ] {
+        let runs = import(&dir.join(file), &[]).runs;
+        assert_eq!(runs.iter().map(|(machine, _)| &machine.gpu).collect::<Vec<_>>(), expected);
+        assert!(runs.iter().all(|(_, figures)| figures.rows.len() == 5 * 7));
+    }
+}
+
+#[test]
+fn a_plain_table_keeps_its_samples_and_its_failure() {
+    let Some(file) = outside("test-only/gh200-dgemm.csv") else { return };
+    let (_, figures) = import(&file, &["GH200"]).runs.remove(0);
+    let timed =
+        fs::read_to_string(&file).unwrap().lines().filter(|line| line.ends_with(",ok")).count();
+    assert_eq!(figures.samples.len(), timed);
+    let failed: Vec<_> = figures.rows.iter().filter(|row| row.status != Status::Ok).collect();
+    let case = crate::case::Case::new(Strategy::Device, Dtype::F64, Shape::square(65_000));
+    assert_eq!(failed, [&Row::new(case, Status::OutOfMemory, "")]);
+}
