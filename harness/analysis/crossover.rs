@@ -18,7 +18,7 @@ named_enum! {
 }
 
 /// A bracket between two measured sizes: `below` wins at `from_n`, and `above` at `to_n`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
 pub(crate) struct Crossover {
     pub kind: Kind,
     pub below: Strategy,

@@ -1,7 +1,7 @@
 //! GPU names, as drivers print them and as people type them.
 
 /// Words that say who sells a GPU, not which it is.
-const BRANDS: [&str; 4] = ["nvidia", "tesla", "geforce", "gpu"];
+pub(super) const BRANDS: [&str; 4] = ["nvidia", "tesla", "geforce", "gpu"];
 /// Words that make another model of the same number, so that they cannot be left out.
 const VARIANTS: [&str; 7] = ["ti", "super", "laptop", "mobile", "max", "ada", "mig"];
 

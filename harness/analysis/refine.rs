@@ -39,7 +39,7 @@ pub(crate) fn next_sizes(rows: &[Row], cost: Cost) -> Vec<Probe> {
         let curves = Curves::new(series, cost);
         for gap in gaps(series, &curves, cost) {
             let Some(n) = aligned_middle(gap.ends) else { continue };
-            let point = series.points.iter().find(|point| point.shape.n == n);
+            let point = series.point(n);
             let untried = |strategy: &Strategy| point.is_none_or(|p| p.status(*strategy).is_none());
             if gap.pair.iter().any(untried) {
                 let (value, strategies) = probes.entry((n, series.key.dtype)).or_default();

@@ -18,7 +18,7 @@ named_enum! {
 }
 
 /// At size `n`, `below` is cheaper for one use and `above` from `uses` on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 pub(crate) struct Repayment {
     pub unit: Unit,
     pub n: u64,

@@ -2,11 +2,13 @@
 
 use super::cost::{Cost, Times};
 use super::{names, tie};
+use crate::capacity::size::Bytes;
 use crate::case::{Dtype, Shape, Status, Strategy};
 use crate::hardware::MemoryClass;
 use crate::record::{Row, Run, Source, Workload};
 use crate::sampling::Figure;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 /// What the rows of one series share.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -104,7 +106,52 @@ impl Key<'_> {
     }
 }
 
-impl Series<'_> {
+impl fmt::Display for Key<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, {}, {}", self.gpu, self.dtype, self.source)?;
+        if let Some(class) = self.memory_class.filter(|&class| class != MemoryClass::Full) {
+            write!(f, ", memory class {class}")?;
+        }
+        if self.workload != Workload::Gemm {
+            write!(f, ", {} workload", self.workload)?;
+        }
+        if !self.family.is_square() {
+            let Shape { m, n, k } = self.family;
+            write!(f, ", m:n:k = {m}:{n}:{k}")?;
+        }
+        if self.batch > 1 {
+            write!(f, ", batches of {}", self.batch)?;
+        }
+        match self.capacity {
+            Some(bytes) => write!(f, ", under a ballast that leaves {} free", Bytes(bytes)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl<'a> Series<'a> {
+    pub fn point(&self, n: u64) -> Option<&Point<'a>> {
+        self.points.get(self.points.binary_search_by_key(&n, |point| point.shape.n).ok()?)
+    }
+
+    /// The points up to the last that fitted in device memory, and those past it.
+    pub fn split_at_capacity(&self) -> (&[Point<'a>], &[Point<'a>]) {
+        let overflowed = |point: &Point| {
+            let resident = || point.cells.iter().filter(|(strategy, _)| strategy.must_fit());
+            match point.ratio() {
+                _ if resident().any(|(_, cell)| cell.times.is_some()) => Some(false),
+                Some(ratio) => Some(ratio > 1.0),
+                None => resident()
+                    .any(|(_, cell)| cell.row.status == Status::OutOfMemory)
+                    .then_some(true),
+            }
+        };
+        let fitted = self.points.iter().rposition(|point| overflowed(point) == Some(false));
+        let from = fitted.map_or(0, |index| index + 1);
+        let past = self.points[from..].iter().position(|point| overflowed(point) == Some(true));
+        self.points.split_at(past.map_or(self.points.len(), |index| from + index))
+    }
+
     /// Every strategy with a row of any status.
     pub fn strategies(&self) -> BTreeSet<Strategy> {
         self.points.iter().flat_map(|point| point.cells.keys().copied()).collect()
@@ -152,7 +199,7 @@ impl<'a> Point<'a> {
 }
 
 impl<'a> Cell<'a> {
-    fn merge(origins: Vec<(&'a Run, &'a Row)>) -> Option<Self> {
+    pub(super) fn merge(origins: Vec<(&'a Run, &'a Row)>) -> Option<Self> {
         let mut ran: Vec<(&Row, Times)> =
             origins.iter().filter_map(|&(_, row)| Some((row, times(row)?))).collect();
         ran.sort_by(|a, b| a.1.first.median.total_cmp(&b.1.first.median));
@@ -173,7 +220,7 @@ impl<'a> Cell<'a> {
 }
 
 /// A row's times, if it ran.
-pub(super) fn times(row: &Row) -> Option<Times> {
+fn times(row: &Row) -> Option<Times> {
     let first = row.first.filter(|first| row.status == Status::Ok && first.median > 0.0)?;
     let first = tie::allow_for_few(first, row.samples);
     Some(Times { setup: row.setup, first, steady: row.steady })

@@ -1,8 +1,127 @@
-use super::exit::Exit;
+//! `oversub recommend`.
+
+use super::crossovers::{table, time};
+use super::exit::{Exit, bad_input};
+use super::{console, runs};
+use crate::analysis::cost::Cost;
+use crate::analysis::recommend::{self, Query, RecommendError, Recommendation};
+use crate::capacity::size::Bytes;
+use crate::case::{Dtype, Shape, Strategy};
+use crate::hardware::MemoryClass;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+const EXAMPLES: &str = "\
+Examples:
+  oversub recommend --gpu t4 --shape 256
+  oversub recommend --gpu h100 --shape 4096 --dtype bf16 --cached --reuse 100
+  oversub recommend oversub-results --gpu h100 --shape 30000 --free 4GiB --json
+  oversub recommend --gpu 'rtx 4090' --memory-class limited --shape 1024x1024x64";
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// Folders to search for runs [default: the built-in results and ./oversub-results]
+    #[arg(value_name = "DIR")]
+    dirs: Vec<PathBuf>,
+    /// The GPU's name, or whole words of it
+    #[arg(long, value_name = "NAME")]
+    gpu: String,
+    /// N or MxNxK
+    #[arg(long)]
+    shape: Shape,
+    /// f32, tf32, f64, f16 or bf16
+    #[arg(long, default_value = "f32")]
+    dtype: Dtype,
+    /// How many times the same data is multiplied
+    #[arg(long, value_name = "R", default_value_t = 1)]
+    reuse: u64,
+    /// Leave allocating and freeing out, for a program that keeps its buffers
+    #[arg(long)]
+    cached: bool,
+    /// How many GEMMs of that shape are held at once
+    #[arg(long, value_name = "B", default_value_t = 1)]
+    batch: u64,
+    /// The device memory at hand [default: what was free in the GPU's runs]
+    #[arg(long, value_name = "SIZE")]
+    free: Option<Bytes>,
+    /// As `oversub probe` prints it [default: the class in the GPU's runs]
+    #[arg(long, value_name = "CLASS")]
+    memory_class: Option<MemoryClass>,
+    /// Choose only between these [default: all]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    strategies: Option<Vec<Strategy>>,
+    /// Print a JSON object
+    #[arg(long)]
+    json: bool,
+}
 
-pub(super) fn execute(_args: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("recommend is not built yet")
+pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
+    let query = Query {
+        free_bytes: args.free.map(|free| free.0),
+        memory_class: args.memory_class,
+        ..Query::new(args.gpu, args.shape)
+    };
+    let query = (query.dtype(args.dtype).batch(args.batch).reuse(args.reuse).cached(args.cached))
+        .among(args.strategies.as_deref().unwrap_or(Strategy::ALL));
+    let answer = match recommend::answer(&runs::load(&args.dirs)?, &query) {
+        Ok(answer) => answer,
+        Err(error @ RecommendError::NothingWorks { .. }) => return Err(error.into()),
+        Err(error) => return Err(bad_input(error)),
+    };
+    if args.json {
+        console::print_json(&answer)?;
+    } else {
+        console::print(text(&answer, query.cost).join("\n"))?;
+    }
+    Ok(Exit::Done)
+}
+
+fn text(answer: &Recommendation, cost: Cost) -> Vec<String> {
+    let list =
+        |strategies: &[Strategy]| Vec::from_iter(strategies.iter().map(|s| s.name())).join(", ");
+    let batch =
+        if answer.batch > 1 { format!(", batch of {}", answer.batch) } else { String::new() };
+    let free = answer.free_bytes.map_or_else(String::new, |free| format!(", {} free", Bytes(free)));
+    let gpu = answer.gpu.replace(char::is_control, " ");
+    let mut lines = vec![format!("Use {} (basis: {}).\n", answer.strategy, answer.basis)];
+    let mut field = |label: &str, value: String| {
+        if !value.is_empty() {
+            lines.push(format!("{label:<14}{value}"));
+        }
+    };
+    field("Job", format!("{gpu}, {}, shape {}{batch}: {cost}", answer.dtype, answer.shape));
+    let over = if answer.oversubscribed { ": past capacity" } else { "" };
+    field("Memory", format!("{} needed{free}{over}", Bytes(answer.bytes)));
+    field("Tied", list(&answer.tied));
+    if let Some((margin, other)) = answer.margin.zip(answer.runner_up) {
+        field("Margin", format!("{other} costs {:.0}% more", 100.0 * margin));
+    }
+    field("Not measured", list(&answer.not_measured));
+    let mut reasons: BTreeMap<&str, Vec<Strategy>> = BTreeMap::new();
+    for out in &answer.ruled_out {
+        reasons.entry(&out.reason).or_default().push(out.strategy);
+    }
+    for (reason, strategies) in reasons {
+        field("Ruled out", format!("{}: {reason}", list(&strategies)));
+    }
+    for note in &answer.notes {
+        field("Note", note.clone());
+    }
+    if let Some(evidence) = &answer.evidence {
+        lines.push(format!("\nFigures at n = {}: {}", evidence.n, evidence.title));
+        let rows = evidence.costs.iter().map(|cost| {
+            let how = if cost.interpolated { "interpolated" } else { "" };
+            [cost.strategy.to_string(), time(cost.cost_s), how.to_owned()]
+        });
+        lines.push(table(["strategy", "cost", ""], rows));
+        let credit =
+            |credit: &String| format!(" Credit: {}", credit.replace(char::is_control, " "));
+        lines.extend(evidence.credits.iter().map(credit));
+    }
+    let managed = &answer.managed_default;
+    let verdict = managed.answer.name().replace('-', " ");
+    lines.push(format!("\nCan managed memory be the default here: {verdict}."));
+    lines.extend(managed.reasons.iter().map(|reason| format!(" {reason}")));
+    lines
 }

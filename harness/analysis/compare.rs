@@ -1,0 +1,172 @@
+//! What changed between two sets of runs, case by case.
+
+use super::cost::Cost;
+use super::curves::broke;
+use super::series::Cell;
+use super::{names, tie};
+use crate::case::{Case, Status};
+use crate::named::named_enum;
+use crate::record::{Row, Run};
+use crate::sampling::Figure;
+use std::collections::BTreeMap;
+
+named_enum! {
+    /// What became of a case.
+    pub(crate) enum Change: "a change" {
+        /// It ran, and now ends in a fault.
+        Broke = "broke",
+        Slower = "slower",
+        Faster = "faster",
+        /// It ended in a fault, and now runs.
+        Fixed = "fixed",
+        /// The intervals overlap, and are too wide to rule a change out.
+        Unclear = "unclear",
+        OnlyOld = "only-old",
+        OnlyNew = "only-new",
+        Same = "same",
+        /// It ran on neither side.
+        NotRun = "not-run",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Difference<'a> {
+    pub case: Case,
+    pub change: Change,
+    pub old: Option<Side<'a>>,
+    pub new: Option<Side<'a>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Side<'a> {
+    /// A row that broke, if any did.
+    pub row: &'a Row,
+    pub cost: Option<Figure>,
+}
+
+/// Why two sets of runs cannot be compared.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Mismatch {
+    #[error("{0} figures cannot be compared with {1} ones")]
+    Source(&'static str, &'static str),
+    #[error("times of the {0} workload cannot be compared with those of {1}")]
+    Workload(&'static str, &'static str),
+    #[error("one side holds runs of both {0} and {1}: name the folder of one run or one GPU")]
+    Gpus(String, String),
+    #[error("the two sides have no case in common")]
+    Disjoint,
+}
+
+/// Tied figures are the same only if their intervals rule out this change, beyond the threshold.
+const SURELY_SAME: f64 = 1.1;
+
+/// Every case of either side. A clear change under `threshold`, a share, counts as none.
+pub(crate) fn compare<'a>(
+    old: &'a [Run],
+    new: &'a [Run],
+    cost: Cost,
+    threshold: f64,
+) -> Result<Vec<Difference<'a>>, Mismatch> {
+    check_comparable(old, new)?;
+    let mut cases: BTreeMap<Case, [Vec<(&Run, &Row)>; 2]> = BTreeMap::new();
+    for (side, runs) in [old, new].into_iter().enumerate() {
+        for (run, row) in runs.iter().flat_map(|run| run.rows.iter().map(move |row| (run, row))) {
+            cases.entry(row.case).or_default()[side].push((run, row));
+        }
+    }
+    if cases.values().all(|sides| sides.iter().any(Vec::is_empty)) {
+        return Err(Mismatch::Disjoint);
+    }
+    let difference = |(case, sides): (Case, [Vec<(&'a Run, &'a Row)>; 2])| {
+        let cells = sides.map(Cell::merge);
+        let times = || cells.iter().flatten().filter_map(|cell| cell.times);
+        let cost = Cost {
+            setup: cost.setup && times().all(|times| times.setup.is_some()),
+            reuse: if times().all(|times| times.steady.is_some()) { cost.reuse } else { 1 },
+        };
+        let [old, new] = cells.each_ref().map(|cell| {
+            let cell = cell.as_ref()?;
+            let broken = cell.origins.iter().map(|&(_, row)| row).find(|row| broke(row.status));
+            let cost = cell.times.map(|times| cost.of(&times));
+            Some(Side { row: broken.unwrap_or(cell.row), cost })
+        });
+        Difference { case, change: change(old, new, threshold), old, new }
+    };
+    Ok(cases.into_iter().map(difference).collect())
+}
+
+fn check_comparable(old: &[Run], new: &[Run]) -> Result<(), Mismatch> {
+    let machines: Vec<_> = old.iter().chain(new).map(|run| &run.machine).collect();
+    for pair in machines.windows(2) {
+        let (a, b) = (pair[0], pair[1]);
+        if a.source != b.source {
+            return Err(Mismatch::Source(a.source.name(), b.source.name()));
+        }
+        if a.workload != b.workload {
+            return Err(Mismatch::Workload(a.workload.name(), b.workload.name()));
+        }
+    }
+    let mut neighbours = old.windows(2).chain(new.windows(2));
+    let model = |run: &Run| names::model(&run.machine.gpu);
+    match neighbours.find(|pair| model(&pair[0]) != model(&pair[1])) {
+        Some(pair) => Err(Mismatch::Gpus(pair[0].machine.gpu.clone(), pair[1].machine.gpu.clone())),
+        None => Ok(()),
+    }
+}
+
+fn change(old: Option<Side>, new: Option<Side>, threshold: f64) -> Change {
+    let status = |side: Option<Side>| side.map_or(Status::Skipped, |side| side.row.status);
+    match (old.and_then(|side| side.cost), new.and_then(|side| side.cost)) {
+        _ if status(old) == Status::Ok && broke(status(new)) => Change::Broke,
+        _ if broke(status(old)) && status(new) == Status::Ok => Change::Fixed,
+        (Some(old), Some(new)) => speed_change(old, new, 1.0 + threshold),
+        (Some(_), None) => Change::OnlyOld,
+        (None, Some(_)) => Change::OnlyNew,
+        (None, None) => Change::NotRun,
+    }
+}
+
+fn speed_change(old: Figure, new: Figure, least: f64) -> Change {
+    let (order, ratio) = (tie::order(new, old), new.median / old.median);
+    let (old, new) = (tie::bounds(old), tie::bounds(new));
+    if order.is_gt() && ratio > least {
+        Change::Slower
+    } else if order.is_lt() && ratio < 1.0 / least {
+        Change::Faster
+    } else if (new.1 / old.0).max(old.1 / new.0) <= least * SURELY_SAME {
+        Change::Same
+    } else {
+        Change::Unclear
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::synthetic::{absent, ran, run};
+    use super::*;
+    use crate::case::Strategy::Device;
+
+    #[test]
+    fn each_kind_of_change_is_told_apart() {
+        let spread = |median: f64, reach: f64| {
+            let first = Some(Figure { median, interval: Some((median / reach, median * reach)) });
+            Some(Row { first, ..ran(Device, 64, median) })
+        };
+        let ended = |status| Some(absent(Device, 64, status));
+        for (old, new, expected) in [
+            (spread(1.0, 1.0), spread(1.1, 1.0), Change::Slower),
+            (spread(1.1, 1.0), spread(1.0, 1.0), Change::Faster),
+            (spread(1.0, 1.0), spread(1.03, 1.0), Change::Same),
+            (spread(1.0, 1.2), spread(1.3, 1.2), Change::Unclear),
+            (spread(1.0, 1.0), ended(Status::WrongResult), Change::Broke),
+            (ended(Status::OutOfMemory), spread(1.0, 1.0), Change::Fixed),
+            (spread(1.0, 1.0), ended(Status::Skipped), Change::OnlyOld),
+            (None, spread(1.0, 1.0), Change::OnlyNew),
+            (ended(Status::Refused), ended(Status::Refused), Change::NotRun),
+        ] {
+            let [old, new] =
+                [old, new].map(|row| [run("T4", row.into_iter().chain([ran(Device, 99, 1.0)]))]);
+            assert_eq!(compare(&old, &new, Cost::FIRST, 0.05).unwrap()[0].change, expected);
+        }
+    }
+}

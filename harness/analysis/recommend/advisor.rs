@@ -1,0 +1,275 @@
+//! Finding the figures that bear most closely on a job, and choosing by them.
+
+use super::Basis;
+use super::query::Job;
+use super::rule;
+use super::subject::{Subject, trust};
+use crate::analysis::cost::Cost;
+use crate::analysis::curves::{Costs, Curves, broke, leaders};
+use crate::analysis::series::{Point, Series, family};
+use crate::analysis::tie;
+use crate::case::{Dtype, Strategy};
+use crate::record::{Source, Workload};
+use std::collections::BTreeSet;
+
+/// Free memory within this factor of a run's is taken to be the same.
+const SAME_MEMORY: f64 = 1.05;
+/// The winner at one end of a series stands for sizes within this factor of that end.
+const NEARBY: f64 = 2.0;
+/// From this size, fixed overheads are gone, and the winner stands for all larger sizes that fit.
+const SETTLED_N: f64 = 1024.0;
+
+/// Answers any number of jobs for one GPU and cost.
+pub(crate) struct Advisor<'a> {
+    pub(super) subject: &'a Subject<'a>,
+    pub(super) cost: Cost,
+    among: &'a [Strategy],
+    /// Most trusted first.
+    pub(super) evidence: Vec<(&'a Series<'a>, Curves)>,
+}
+
+/// A strategy, and what it was chosen by.
+pub(crate) struct Choice<'a> {
+    pub strategy: Strategy,
+    pub basis: Basis,
+    pub fits: bool,
+    /// `None` for a rule of thumb.
+    pub reading: Option<Reading<'a>>,
+}
+
+/// The costs of the strategies that can work, at one size of one series.
+pub(crate) struct Reading<'a> {
+    pub series: &'a Series<'a>,
+    pub(super) n: f64,
+    pub costs: Costs,
+    pub(super) reach: Reach,
+    /// Whether the series is of the job's own type, proportions and batch.
+    pub(super) is_like: bool,
+}
+
+/// How the size that was read stands to the job's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Reach {
+    Same,
+    /// The same multiple of another amount of free memory.
+    Ratio,
+    /// The nearest size with figures.
+    Nearest,
+}
+
+impl<'a> Advisor<'a> {
+    pub fn new(
+        subject: &'a Subject<'a>,
+        series: &'a [Series<'a>],
+        cost: Cost,
+        among: &'a [Strategy],
+    ) -> Self {
+        let mut evidence: Vec<_> = (series.iter())
+            .filter(|series| series.key.workload != Workload::CheckBlas)
+            .map(|series| (series, Curves::new(series, cost)))
+            .collect();
+        evidence.sort_by_key(|(Series { key, .. }, _)| {
+            (trust(key.source), key.capacity.is_some(), key.memory_class != subject.class)
+        });
+        Self { subject, cost, among, evidence }
+    }
+
+    /// `None` when nothing can work.
+    pub fn choose(&self, job: Job) -> Option<Choice<'a>> {
+        let fits = self.fits(job);
+        let readings = self.evidence.iter().filter_map(|(series, curves)| {
+            if fits {
+                self.read_fitting(series, curves, job)
+            } else {
+                self.read_past_capacity(series, curves, job)
+            }
+        });
+        let closest = readings.min_by_key(|reading| {
+            let key = reading.series.key;
+            let other_batching = (key.batch > 1) != (job.batch > 1);
+            let other_type = key.dtype.bytes().abs_diff(job.dtype.bytes());
+            let unlike = (key.dtype != job.dtype, other_type, other_batching && !fits);
+            (reading.reach == Reach::Nearest && fits, unlike, reading.reach, !reading.is_like)
+        });
+        let Some(reading) = closest else {
+            let (mut preference, _) = rule::preference(self.subject, job, self.cost, fits);
+            let strategy = preference.find(|&strategy| {
+                self.allows(strategy, job, fits) && self.failure(strategy, job).is_none()
+            })?;
+            return Some(Choice { strategy, basis: Basis::Rule, fits, reading: None });
+        };
+        let strategy = pick(&reading.costs)?;
+        let basis = if reading.reach != Reach::Same || !reading.is_like {
+            Basis::Rule
+        } else if self.subject.is_similar {
+            Basis::SimilarGpu
+        } else if reading.series.key.source != Source::Measured {
+            Basis::Published
+        } else if reading.costs[&strategy].measured {
+            Basis::Measured
+        } else {
+            Basis::Interpolated
+        };
+        Some(Choice { strategy, basis, fits, reading: Some(reading) })
+    }
+
+    /// The square sizes around which the choice for a single GEMM may jump.
+    pub fn landmarks(&self, dtype: Dtype) -> BTreeSet<u64> {
+        let side = |bytes: f64| (bytes / (3 * dtype.bytes()) as f64).sqrt();
+        let free = self.subject.free.map(|free| free as f64);
+        let tiny = side(rule::ZERO_COPY_UP_TO.bytes(Dtype::F32) as f64);
+        let mut sizes = Vec::from_iter(free.map(side).into_iter().chain([tiny]));
+        for (series, _) in &self.evidence {
+            for point in &series.points {
+                let n = side(point.shape.bytes(series.key.dtype) as f64);
+                sizes.extend([n / NEARBY, n, n * NEARBY]);
+                let ratio = point.ratio().filter(|&ratio| ratio > 1.0);
+                sizes.extend(free.zip(ratio).map(|(free, ratio)| side(free * ratio)));
+            }
+        }
+        sizes.into_iter().map(|n| n.round() as u64).collect()
+    }
+
+    /// The strategies that the query and the hardware leave.
+    pub(super) fn allows(&self, strategy: Strategy, job: Job, fits: bool) -> bool {
+        self.among.contains(&strategy)
+            && rule::obstacle(strategy, self.subject, job, fits).is_none()
+    }
+
+    /// The fewest bytes that did not fit on this GPU, with no ballast.
+    pub(super) fn least_overflow(&self) -> Option<u64> {
+        let own = self.evidence.iter().filter(|_| !self.subject.is_similar);
+        own.filter(|(series, _)| series.key.capacity.is_none())
+            .filter_map(|(series, _)| Some(series.split_at_capacity().1.first()?.bytes))
+            .min()
+    }
+
+    /// Where this very job was tried with `strategy` on this GPU, in as much memory, and broke.
+    pub(super) fn failure(&self, strategy: Strategy, job: Job) -> Option<&'a Point<'a>> {
+        let own = self.evidence.iter().filter(|_| !self.subject.is_similar);
+        own.filter(|(series, _)| is_like(series, job))
+            .filter_map(|(series, _)| series.point(job.shape.n))
+            .find(|point| point.status(strategy).is_some_and(broke) && self.same_memory(point))
+    }
+
+    pub(super) fn fits(&self, job: Job) -> bool {
+        let subject = self.subject;
+        let recorded = subject.free.is_some() && !subject.free_is_nominal;
+        let overflowed = || self.least_overflow().is_some_and(|bytes| job.bytes() >= bytes);
+        subject.free.is_none_or(|free| job.bytes() <= free) && (recorded || !overflowed())
+    }
+
+    fn same_memory(&self, point: &Point) -> bool {
+        match (self.subject.free, point.free_bytes) {
+            (Some(ours), Some(theirs)) => {
+                (ours as f64 / theirs as f64).ln().abs() <= SAME_MEMORY.ln()
+            }
+            (ours, _) => ours.is_none() || self.subject.free_is_nominal,
+        }
+    }
+
+    fn costs(&self, curves: &Curves, n: f64, job: Job, fits: bool) -> Costs {
+        // That another GPU pages says nothing of one whose class is only a guess.
+        let may_page = fits || !self.subject.is_similar || self.subject.class.is_some();
+        let mut costs = curves.at(n);
+        costs.retain(|&strategy, _| {
+            self.allows(strategy, job, fits)
+                && (may_page || !strategy.is_managed())
+                && self.failure(strategy, job).is_none()
+        });
+        costs
+    }
+
+    fn read_fitting(&self, series: &'a Series, curves: &Curves, job: Job) -> Option<Reading<'a>> {
+        let is_like = is_like(series, job);
+        if !(is_like || series.key.is_plain()) {
+            return None;
+        }
+        let points = series.split_at_capacity().0;
+        let wanted = if is_like {
+            job.shape.n as f64
+        } else {
+            (job.shape.bytes(job.dtype) as f64 / (3 * series.key.dtype.bytes()) as f64).sqrt()
+        };
+        let costs = |n| self.costs(curves, n, job, true);
+        let (mut n, mut found) = nearest(points, wanted, costs)?;
+
+        // A strategy that was ahead when last measured has not become slower by being skipped.
+        let chosen = pick(&found)?;
+        let mut open: Vec<Strategy> = (self.among.iter().copied())
+            .filter(|&strategy| !found.contains_key(&strategy) && strategy != Strategy::ZeroCopy)
+            .collect();
+        let above = points.partition_point(|point| size(point) < n);
+        for (index, point) in points.iter().enumerate().take(above + 1).rev() {
+            let earlier = &curves.costs[index];
+            open.retain(|&strategy| !point.status(strategy).is_some_and(broke));
+            let Some(rival) = earlier.get(&chosen).filter(|_| index < above) else { continue };
+            let was_ahead = |strategy: &Strategy| {
+                earlier
+                    .get(strategy)
+                    .is_some_and(|own| tie::order(own.figure, rival.figure).is_lt())
+                    && self.allows(*strategy, job, true)
+            };
+            if open.iter().any(was_ahead) && stands_for(size(point), wanted) {
+                let mut then = costs(size(point));
+                then.retain(|strategy, _| open.contains(strategy) || found.contains_key(strategy));
+                (n, found) = (size(point), then);
+                break;
+            }
+            open.retain(|strategy| !earlier.contains_key(strategy));
+        }
+        let reach = if n == wanted { Reach::Same } else { Reach::Nearest };
+        stands_for(n, wanted).then_some(Reading { series, n, costs: found, reach, is_like })
+    }
+
+    fn read_past_capacity(
+        &self,
+        series: &'a Series,
+        curves: &Curves,
+        job: Job,
+    ) -> Option<Reading<'a>> {
+        let points = series.split_at_capacity().1;
+        let (first, is_like) = (points.first()?, is_like(series, job));
+        let (wanted, reach) = if is_like && self.same_memory(first) {
+            (job.shape.n as f64, Reach::Same)
+        } else if let (Some(free), Some(ratio)) = (self.subject.free, first.ratio()) {
+            let wanted_ratio = job.bytes() as f64 / free.max(1) as f64;
+            (size(first) * (wanted_ratio / ratio).sqrt(), Reach::Ratio)
+        } else {
+            (size(first), Reach::Nearest)
+        };
+        let (n, mut costs) = nearest(points, wanted, |n| self.costs(curves, n, job, false))?;
+        // What broke at a smaller overflow, and never ran at a larger, is not carried beyond it.
+        let passed = || points.iter().filter(|point| size(point) > n && size(point) <= wanted);
+        costs.retain(|&strategy, _| !passed().any(|p| p.status(strategy).is_some_and(broke)));
+        let reach = if n == wanted { reach } else { Reach::Nearest };
+        (!costs.is_empty()).then_some(Reading { series, n, costs, reach, is_like })
+    }
+}
+
+/// The cheapest strategy, except that managed memory never wins a tie.
+fn pick(costs: &Costs) -> Option<Strategy> {
+    leaders(costs).into_iter().min_by_key(|strategy| strategy.is_managed())
+}
+
+fn size(point: &Point) -> f64 {
+    point.shape.n as f64
+}
+
+fn is_like(series: &Series, job: Job) -> bool {
+    let key = series.key;
+    (key.dtype, key.batch, key.family) == (job.dtype, job.batch, family(job.shape))
+}
+
+fn stands_for(measured: f64, wanted: f64) -> bool {
+    wanted >= measured / NEARBY && (wanted <= measured * NEARBY || measured >= SETTLED_N)
+}
+
+/// The costs at `wanted`, or else at the nearest of `points` below it that has any, or above.
+fn nearest(points: &[Point], wanted: f64, costs: impl Fn(f64) -> Costs) -> Option<(f64, Costs)> {
+    let (below, above) = points.split_at(points.partition_point(|point| size(point) <= wanted));
+    let inside = (!below.is_empty() && !above.is_empty()).then_some(wanted);
+    (inside.into_iter().chain(below.iter().rev().chain(above).map(size)))
+        .map(|n| (n, costs(n)))
+        .find(|(_, costs)| !costs.is_empty())
+}

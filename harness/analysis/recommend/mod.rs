@@ -1,0 +1,146 @@
+//! How to allocate for one GPU and job, and how sure that is.
+
+mod advisor;
+mod explain;
+mod managed;
+mod query;
+mod rule;
+mod subject;
+#[cfg(test)]
+pub(super) mod tests;
+
+pub(super) use advisor::Advisor;
+pub(super) use managed::judge as judge_managed;
+pub use managed::{ManagedDefault, Verdict};
+pub(super) use query::Job;
+pub use query::Query;
+pub(super) use subject::{Subject, alike, models};
+
+use super::series;
+use crate::capacity::size::Bytes;
+use crate::case::{Dtype, Shape, Strategy};
+use crate::hardware::MemoryClass;
+use crate::named::named_enum;
+use crate::record::{Run, Source, Workload};
+use serde::Serialize;
+
+named_enum! {
+    /// What a recommendation rests on, from the firmest down.
+    pub enum Basis: "a basis" {
+        /// `oversub run` measured this job on this model.
+        Measured = "measured",
+        /// It measured sizes on both sides of this one.
+        Interpolated = "interpolated",
+        /// Another tool's figures for this model, published or imported, cover this size.
+        Published = "published",
+        /// Figures for another model of the same architecture and memory class cover this size.
+        SimilarGpu = "similar-gpu",
+        /// No figures cover this job. The notes say what the choice goes by.
+        Rule = "rule",
+    }
+}
+
+/// The answer to a [`Query`]. It serializes as `oversub recommend --json` prints it.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Recommendation {
+    /// How to allocate.
+    pub strategy: Strategy,
+    /// What that rests on.
+    pub basis: Basis,
+    /// Other strategies that cannot be told from it, cheapest first.
+    pub tied: Vec<Strategy>,
+    /// How much more the best clearly slower strategy costs: 0.25 is 25% more.
+    pub margin: Option<f64>,
+    /// The strategy that `margin` is against.
+    pub(crate) runner_up: Option<Strategy>,
+    /// Strategies that might work and have no figures. They may be faster.
+    pub not_measured: Vec<Strategy>,
+    pub(crate) ruled_out: Vec<RuledOut>,
+    /// Whether managed memory can be this GPU's default.
+    pub managed_default: ManagedDefault,
+    /// Every assumption and limit of this answer, for people to read.
+    pub notes: Vec<String>,
+    pub(crate) gpu: String,
+    pub(crate) memory_class: Option<MemoryClass>,
+    pub(crate) dtype: Dtype,
+    pub(crate) shape: Shape,
+    pub(crate) batch: u64,
+    pub(crate) reuse: u64,
+    pub(crate) cached: bool,
+    pub(crate) bytes: u64,
+    pub(crate) free_bytes: Option<u64>,
+    pub(crate) oversubscribed: bool,
+    pub(crate) evidence: Option<Evidence>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub(crate) struct RuledOut {
+    pub strategy: Strategy,
+    pub reason: String,
+}
+
+/// The figures that were gone by. With the basis `rule` they are of another job.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub(crate) struct Evidence {
+    #[serde(skip)]
+    pub title: String,
+    pub gpu: String,
+    pub source: Source,
+    pub workload: Workload,
+    pub dtype: Dtype,
+    pub n: u64,
+    pub batch: u64,
+    pub ballast_free_bytes: Option<u64>,
+    /// Cheapest first.
+    pub costs: Vec<StrategyCost>,
+    pub runs: Vec<String>,
+    pub credits: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub(crate) struct StrategyCost {
+    pub strategy: Strategy,
+    pub cost_s: f64,
+    pub interpolated: bool,
+}
+
+/// Why there is no recommendation.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RecommendError {
+    /// The name fits several models.
+    #[error("{typed:?} could be any of these GPUs, so give more of the name: {}", candidates.join("; "))]
+    #[non_exhaustive]
+    AmbiguousGpu {
+        /// The name as given.
+        typed: String,
+        /// The models it fits.
+        candidates: Vec<String>,
+    },
+    /// None of the strategies to choose between can hold the job on this GPU.
+    #[error("no strategy can run a job of {} on this GPU: {reason}", Bytes(*needed))]
+    #[non_exhaustive]
+    NothingWorks {
+        /// Bytes of all the job's matrices.
+        needed: u64,
+        /// What stands in the way.
+        reason: String,
+    },
+    /// The query has a zero or is empty where it must not be.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    InvalidQuery {
+        /// Which part.
+        reason: &'static str,
+    },
+}
+
+pub(crate) fn answer(runs: &[Run], query: &Query) -> Result<Recommendation, RecommendError> {
+    if let Some(reason) = query.flaw() {
+        return Err(RecommendError::InvalidQuery { reason });
+    }
+    let subject = Subject::find(&models(runs), query)?;
+    let series = series::group(subject.runs.iter().copied());
+    explain::recommendation(&Advisor::new(&subject, &series, query.cost, &query.among), query)
+}

@@ -1,0 +1,239 @@
+use super::*;
+use crate::analysis::synthetic::{SIZES, absent, curve, job, noisy, ran, run};
+use crate::case::Status;
+use crate::hardware::{Bound, Limit, Limits};
+use crate::record::Row;
+use Strategy::*;
+
+const H100: &str = "NVIDIA H100 80GB HBM3";
+const BALLAST: u64 = 4 << 30;
+
+/// Setup, first and steady times with the usual trade-offs.
+fn times(strategy: Strategy, n: u64) -> [f64; 3] {
+    let (bytes, gemm) = (12.0 * (n * n) as f64, 1.5e-5 + (n as f64).powi(3) / 25e12);
+    let pinning = 1e-3 + bytes / 2e9;
+    match strategy {
+        Device => [2e-4, 1.5e-5 + bytes / 7e9 + gemm, gemm],
+        ZeroCopy => [pinning, gemm + bytes * n as f64 / 2e11, gemm + bytes * n as f64 / 2e11],
+        _ => [pinning + 2e-4, 1e-5 + bytes / 5e10 + gemm, gemm],
+    }
+}
+
+/// Like a default sweep: explicit strategies, managed refused, and three sizes under a ballast.
+pub(in crate::analysis) fn sweep() -> Run {
+    let mut rows = Vec::new();
+    for n in SIZES {
+        rows.extend([Device, Pinned, ZeroCopy].map(|s| job(s, n, times(s, n))));
+        rows.push(absent(Managed, n, Status::Refused));
+    }
+    for n in [17_920, 20_480, 25_600] {
+        let pinned = if n < 19_000 {
+            job(Pinned, n, times(Pinned, n))
+        } else {
+            absent(Pinned, n, Status::OutOfMemory)
+        };
+        for mut row in
+            [pinned, job(Streamed, n, [9.0, 1.0, 1.0]), job(CublasXt, n, [9.0, 4.0, 4.0])]
+        {
+            (row.case.capacity, row.free_bytes) = (Some(BALLAST), Some(BALLAST));
+            rows.push(row);
+        }
+    }
+    let mut run = run(H100, rows);
+    run.machine.memory_class = Some(MemoryClass::Full);
+    run.machine.free_bytes = Some(80_000_000_000);
+    run
+}
+
+fn square(gpu: &str, n: u64) -> Query {
+    Query::new(gpu, Shape::square(n))
+}
+
+fn choice(runs: &[Run], query: Query) -> (Strategy, Basis) {
+    let answer = answer(runs, &query).unwrap();
+    assert!(answer.basis != Basis::Rule || !answer.notes.is_empty(), "{answer:?}");
+    (answer.strategy, answer.basis)
+}
+
+#[test]
+fn the_choice_follows_setup_and_reuse() {
+    let runs = [sweep()];
+    assert_eq!(choice(&runs, square("h100", 32)), (Device, Basis::Measured));
+    assert_eq!(choice(&runs, square("h100", 32).cached(true)), (ZeroCopy, Basis::Measured));
+    assert_eq!(choice(&runs, square("h100", 40).cached(true).reuse(99)).0, Pinned);
+    assert_eq!(choice(&runs, square("h100", 3000).cached(true)), (Pinned, Basis::Interpolated));
+}
+
+#[test]
+fn what_was_refused_is_not_measured_and_never_slower() {
+    let answer = answer(&[sweep()], &square("h100", 1024).cached(true)).unwrap();
+    assert!(answer.not_measured.contains(&Managed) && answer.ruled_out.is_empty());
+    assert_eq!((answer.tied, answer.runner_up), (vec![], Some(Device)));
+    assert_eq!(answer.margin, Some(times(Device, 1024)[1] / times(Pinned, 1024)[1] - 1.0));
+    assert_eq!(answer.managed_default.answer, Verdict::NotMeasured);
+}
+
+#[test]
+fn unseen_sizes_get_a_strategy_within_five_percent_of_the_best() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let strategies = [Device, Pinned, ZeroCopy];
+    let cases = SIZES.iter().flat_map(|&n| strategies.map(|strategy| (strategy, n)));
+    let rows = cases.map(|(s, n)| noisy(s, n, times(s, n)[1], 0.03, 15, &mut random));
+    let runs = [run(H100, rows)];
+    for n in (0..200).map(|step| (16.0 * 1024f64.powf(f64::from(step) / 200.0)) as u64) {
+        let best = strategies.map(|s| times(s, n)[1]).into_iter().fold(f64::MAX, f64::min);
+        let chosen = choice(&runs, square("h100", n).cached(true)).0;
+        assert!(times(chosen, n)[1] <= 1.05 * best, "{chosen} at {n}");
+    }
+}
+
+#[test]
+fn managed_memory_wins_only_clearly() {
+    let with =
+        |time| [run("T4", [ran(Device, 64, 1.0), ran(Pool, 64, 0.99), ran(Managed, 64, time)])];
+    let tie = answer(&with(0.97), &square("t4", 64)).unwrap();
+    assert_eq!((tie.strategy, tie.tied), (Pool, vec![Managed, Device]));
+    assert_eq!(choice(&with(0.5), square("t4", 64)).0, Managed);
+    assert_eq!(choice(&with(0.5), square("t4", 64).among(&[Device, ZeroCopy])).0, Device);
+}
+
+#[test]
+fn a_ballast_is_not_the_cards_limit_and_generalises_by_ratio() {
+    let runs = [sweep()];
+    let fitting = answer(&runs, &square("h100", 25_600).cached(true)).unwrap();
+    assert_eq!((fitting.strategy, fitting.basis), (Pinned, Basis::Rule));
+    assert!(!fitting.oversubscribed && fitting.ruled_out.is_empty());
+
+    let past = answer(&runs, &square("h100", 100_000)).unwrap();
+    assert_eq!((past.strategy, past.basis, past.oversubscribed), (Streamed, Basis::Rule, true));
+    assert_eq!(past.evidence.unwrap().n, 23_170);
+    assert!(past.notes[0].contains("1.50 times a capacity of 4 GiB"), "{:?}", past.notes);
+
+    let small = square("h100", 25_600).free_bytes(BALLAST);
+    assert_eq!(choice(&runs, small), (Streamed, Basis::Measured));
+}
+
+#[test]
+fn the_last_free_byte_still_fits() {
+    let bytes = Shape::square(1024).bytes(Dtype::F32);
+    assert_eq!(choice(&[sweep()], square("h100", 1024).free_bytes(bytes)).0, Device);
+    assert_eq!(choice(&[sweep()], square("h100", 1024).free_bytes(bytes - 1)).0, Streamed);
+}
+
+#[test]
+fn a_gpu_that_cannot_page_is_never_told_to() {
+    let rows =
+        [ran(Device, 64, 1.0), absent(Device, 128, Status::OutOfMemory), ran(Managed, 128, 1.0)];
+    let runs = [run("Mystery", rows)];
+    let past = || square("mystery", 128);
+    assert_eq!(choice(&runs, past()), (Managed, Basis::Measured));
+    for class in [MemoryClass::Limited, MemoryClass::NoManaged] {
+        assert_eq!(choice(&runs, past().memory_class(class)), (Streamed, Basis::Rule));
+    }
+    let unknown = square("other", 128).free_bytes(1).among(&[Device, Managed]);
+    assert_eq!(choice(&runs, unknown.clone().memory_class(MemoryClass::Full)).0, Managed);
+    for query in [unknown, past().memory_class(MemoryClass::Integrated)] {
+        assert!(matches!(answer(&runs, &query), Err(RecommendError::NothingWorks { .. })));
+    }
+}
+
+#[test]
+fn what_timed_out_is_not_carried_further_past_capacity() {
+    let full = |n| absent(Device, n, Status::OutOfMemory);
+    let rows =
+        [full(100), ran(Managed, 100, 1.0), full(200), absent(Managed, 200, Status::TimedOut)];
+    let answer = answer(&[run("Mystery", rows)], &square("mystery", 300)).unwrap();
+    assert_eq!((answer.strategy, answer.basis), (Streamed, Basis::Rule));
+}
+
+#[test]
+fn a_winner_that_was_skipped_is_not_called_slower_but_one_that_broke_is_dropped() {
+    let with = |status| {
+        let mut rows = curve(Device, &[2048, 4096], |n| n);
+        rows.extend([ran(Pinned, 2048, 1.0), absent(Pinned, 4096, status)]);
+        choice(&[run("T4", rows)], square("t4", 4096))
+    };
+    assert_eq!(with(Status::Skipped), (Pinned, Basis::Rule));
+    assert_eq!(with(Status::WrongResult), (Device, Basis::Measured));
+}
+
+#[test]
+fn a_win_at_tiny_sizes_is_not_carried_to_large_ones() {
+    let runs = [run("T4", [ran(ZeroCopy, 32, 1.0), ran(Pinned, 32, 2.0)])];
+    assert_eq!(choice(&runs, square("t4", 40).cached(true)), (ZeroCopy, Basis::Rule));
+    assert_eq!(choice(&runs, square("t4", 4096).cached(true)), (Pinned, Basis::Rule));
+}
+
+#[test]
+fn another_type_shape_or_batch_is_only_a_rule() {
+    let oblong = Query::new("h100", Shape::new(1024, 1024, 64));
+    for query in [square("h100", 512).dtype(Dtype::F64), square("h100", 512).batch(4), oblong] {
+        assert_eq!(choice(&[sweep()], query.cached(true)), (Pinned, Basis::Rule));
+    }
+}
+
+#[test]
+fn measured_beats_published_where_both_cover_the_size() {
+    let mut published = run("Tesla T4", curve(Pinned, &SIZES, |n| n));
+    published.machine.source = Source::Published;
+    let runs = [published, run("NVIDIA T4", curve(Device, &[1024, 2048], |n| n * n))];
+    assert_eq!(choice(&runs, square("t4", 1024)), (Device, Basis::Measured));
+    let small = answer(&runs, &square("t4", 64).reuse(2)).unwrap();
+    assert_eq!((small.strategy, small.basis), (Pinned, Basis::Published));
+    let notes = small.notes.join(" ");
+    assert!(notes.contains("Setup was not") && notes.contains("steady time was not"), "{notes}");
+}
+
+#[test]
+fn a_similar_gpu_shares_architecture_and_class() {
+    let basis = |query| choice(&[sweep()], query).1;
+    let unknown = || square("Mystery", 512).compute_capability(9, 0);
+    assert_eq!(basis(square("h200", 512)), Basis::SimilarGpu);
+    assert_eq!(basis(unknown().memory_class(MemoryClass::SoftwareCoherent)), Basis::SimilarGpu);
+    let on_windows = square("h100", 512).memory_class(MemoryClass::Limited);
+    for query in [square("gh200", 512), square("a100", 512), unknown(), on_windows] {
+        assert_eq!(basis(query), Basis::Rule);
+    }
+}
+
+#[test]
+fn an_ambiguous_name_lists_the_candidates() {
+    let runs = [sweep(), run("NVIDIA H100 PCIe", []), run("NVIDIA GH200", [])];
+    let message = answer(&runs, &square("h100", 64)).unwrap_err().to_string();
+    assert!(message.ends_with("NVIDIA H100 80GB HBM3; NVIDIA H100 PCIe"), "{message}");
+    assert_eq!(choice(&runs, square("h100 hbm3", 64)).1, Basis::Measured);
+}
+
+#[test]
+fn managed_can_be_the_default_only_if_it_is_as_fast_holds_as_much_and_does_no_harm() {
+    let verdict = |class, held: u64, overhead: f64, past: Option<Row>| {
+        let mut rows =
+            [curve(Device, &SIZES, |n| n), curve(Managed, &SIZES, |n| n + overhead)].concat();
+        rows.extend(
+            past.into_iter().flat_map(|row| [row, absent(Device, 30_000, Status::OutOfMemory)]),
+        );
+        let mut run = run("Mystery", rows);
+        let limit = |bytes| Limit { bytes: Some(bytes), bound: Bound::Driver };
+        let limits = Limits { device: limit(100), pinned: limit(100), managed: limit(held) };
+        (run.machine.memory_class, run.machine.limits) = (Some(class), Some(limits));
+        answer(&[run], &square("mystery", 64)).unwrap().managed_default.answer
+    };
+    let (limited, full) = (MemoryClass::Limited, MemoryClass::Full);
+    assert_eq!(verdict(limited, 100, 0.0, None), Verdict::Yes);
+    assert_eq!(verdict(limited, 50, 0.0, None), Verdict::No);
+    assert_eq!(verdict(limited, 100, 16.0, None), Verdict::No);
+    assert_eq!(verdict(full, 100, 0.0, None), Verdict::NotMeasured);
+    assert_eq!(verdict(full, 100, 0.0, Some(ran(Managed, 30_000, 1e6))), Verdict::Yes);
+    let hung = absent(Managed, 30_000, Status::TimedOut);
+    assert_eq!(verdict(full, 100, 0.0, Some(hung)), Verdict::No);
+}
+
+#[test]
+fn extreme_queries_get_an_answer_or_an_error() {
+    let runs = [sweep()];
+    let huge = square("h100", u64::MAX).batch(u64::MAX).reuse(u64::MAX).free_bytes(0);
+    assert_eq!(choice(&runs, huge), (Streamed, Basis::Rule));
+    for query in [square(" ", 1), square("h100", 0), square("h100", 1).reuse(0).batch(0)] {
+        assert!(matches!(answer(&runs, &query), Err(RecommendError::InvalidQuery { .. })));
+    }
+}
