@@ -129,25 +129,10 @@ fn aligned_middle((low, high): (u64, u64)) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::super::crossover;
-    use super::super::synthetic::{SIZES, absent, curve, noisy, ran, run};
+    use super::super::synthetic::{SIZES, absent, bisect, curve, noisy, ran, run};
     use super::*;
     use crate::case::Status;
     use Strategy::{Device, Pinned, Pool, Streamed, ZeroCopy};
-
-    /// Sweeps and then bisects until nothing is left to ask, checking that no case comes twice.
-    fn bisect(strategies: &[Strategy], mut measure: impl FnMut(Strategy, u64) -> Row) -> Vec<Row> {
-        let coarse = SIZES.iter().flat_map(|&n| strategies.iter().map(move |&s| (s, n)));
-        let mut rows: Vec<Row> = coarse.map(|(strategy, n)| measure(strategy, n)).collect();
-        while let Some(probe) = next_sizes(&rows, Cost::FIRST).into_iter().next() {
-            assert!(probe.n % 8 == 0 && !probe.strategies.is_empty(), "{probe:?}");
-            for strategy in probe.strategies {
-                let row = measure(strategy, probe.n);
-                assert!(rows.iter().all(|old| old.case != row.case), "{row:?}");
-                rows.push(row);
-            }
-        }
-        rows
-    }
 
     #[test]
     fn a_change_of_winner_ends_sharp_or_as_a_band_of_ties() {

@@ -1,5 +1,7 @@
 //! Made-up runs for tests.
 
+use super::cost::Cost;
+use super::refine::next_sizes;
 use crate::case::{Case, Dtype, Shape, Status, Strategy};
 use crate::record::{Machine, Row, Run, Source};
 use crate::sampling::Figure;
@@ -44,4 +46,19 @@ pub fn noisy(
     };
     let first = Figure::of(&(0..count).map(&mut sample).collect::<Vec<_>>());
     Row { first, samples: Some(count as u64), ..absent(strategy, n, Status::Ok) }
+}
+
+/// Sweeps and then bisects until nothing is left to ask, checking that no case comes twice.
+pub fn bisect(strategies: &[Strategy], mut measure: impl FnMut(Strategy, u64) -> Row) -> Vec<Row> {
+    let coarse = SIZES.iter().flat_map(|&n| strategies.iter().map(move |&s| (s, n)));
+    let mut rows: Vec<Row> = coarse.map(|(strategy, n)| measure(strategy, n)).collect();
+    while let Some(probe) = next_sizes(&rows, Cost::FIRST).into_iter().next() {
+        assert!(probe.n % 8 == 0 && !probe.strategies.is_empty(), "{probe:?}");
+        for strategy in probe.strategies {
+            let row = measure(strategy, probe.n);
+            assert!(rows.iter().all(|old| old.case != row.case), "{row:?}");
+            rows.push(row);
+        }
+    }
+    rows
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::analysis::synthetic::{SIZES, absent, curve, job, noisy, ran, run};
+use crate::analysis::synthetic::{SIZES, absent, bisect, curve, job, noisy, ran, run};
 use crate::case::Status;
 use crate::hardware::{Bound, Limit, Limits};
 use crate::record::Row;
@@ -74,11 +74,10 @@ fn what_was_refused_is_not_measured_and_never_slower() {
 }
 
 #[test]
-fn unseen_sizes_get_a_strategy_within_five_percent_of_the_best() {
+fn after_bisection_unseen_sizes_get_a_strategy_within_five_percent_of_the_best() {
     let mut random = fastrand::Rng::with_seed(7);
     let strategies = [Device, Pinned, ZeroCopy];
-    let cases = SIZES.iter().flat_map(|&n| strategies.map(|strategy| (strategy, n)));
-    let rows = cases.map(|(s, n)| noisy(s, n, times(s, n)[1], 0.03, 15, &mut random));
+    let rows = bisect(&strategies, |s, n| noisy(s, n, times(s, n)[1], 0.03, 15, &mut random));
     let runs = [run(H100, rows)];
     for n in (0..200).map(|step| (16.0 * 1024f64.powf(f64::from(step) / 200.0)) as u64) {
         let best = strategies.map(|s| times(s, n)[1]).into_iter().fold(f64::MAX, f64::min);
