@@ -1,0 +1,65 @@
+//! The map of winners: GPU by size.
+
+use crate::record::Source;
+use crate::report::draw::{Axis, Band, Bands, Caption, Stretch};
+use crate::report::study::{Study, Winner};
+use crate::report::text::{count, list, round, shortened};
+use std::collections::BTreeSet;
+
+const MOST_ROWS: usize = 32;
+
+pub(super) fn lay_out(studies: &[&Study]) -> Option<(Bands, Caption)> {
+    let mapped = |study: &&&Study| study.key().is_plain() && !study.winners.is_empty();
+    let mut rows: Vec<&Study> = studies.iter().filter(mapped).copied().collect();
+    let left_out = rows.len().saturating_sub(MOST_ROWS);
+    rows.truncate(MOST_ROWS);
+    if rows.is_empty() {
+        return None;
+    }
+    let bands: Vec<Band> = rows.iter().map(|study| band(study)).collect();
+    let sizes =
+        bands.iter().flat_map(|band| &band.stretches).flat_map(|s| [s.from / 1.1, s.to * 1.1]);
+    let axis = Axis::binary("matrix size n", sizes, round);
+
+    let mut notes = vec![
+        "The winner changes somewhere in each gap. Rows compare strategies, never GPUs.".to_owned(),
+    ];
+    let unmeasured: BTreeSet<_> =
+        (rows.iter()).flat_map(|study| super::never_measured(study).into_keys()).collect();
+    if !unmeasured.is_empty() {
+        notes.push(format!("* Not measured there, so not in the running: {}.", list(unmeasured)));
+    }
+    if left_out > 0 {
+        notes.push(format!("{} not drawn.", count(left_out, "further row")));
+    }
+    let credit =
+        |study: &&Study| Some(format!("{}. {}", shortened(study.key().gpu, 60), study.credit()?));
+    notes.extend(rows.iter().filter_map(credit).collect::<BTreeSet<_>>());
+    let caption = Caption {
+        title: "The fastest way to allocate, by GPU and size".to_owned(),
+        subject: "Square matrices, in buffers that already exist".to_owned(),
+        credit: None,
+        notes,
+    };
+    Some((Bands { axis, bands }, caption))
+}
+
+fn band(study: &Study) -> Band {
+    let stretch = |winner: &Winner| Stretch {
+        strategy: winner.strategy,
+        from: winner.from_n as f64,
+        to: winner.to_n as f64,
+        tied: winner.tied.clone(),
+        reading: [format!("{}: {}", study.span(winner.from_n, winner.to_n), winner.strategy)]
+            .into_iter()
+            .chain(winner.caveat())
+            .collect(),
+    };
+    let partial = if super::never_measured(study).is_empty() { "" } else { " *" };
+    Band {
+        name: study.key().gpu.to_owned(),
+        detail: format!("{}, {}{partial}", study.key().source, study.name()),
+        borrowed: study.key().source != Source::Measured,
+        stretches: study.winners.iter().map(stretch).collect(),
+    }
+}

@@ -1,0 +1,139 @@
+//! The series of one GPU from one source, and what went wrong or was left out in them.
+
+use super::outcome;
+use super::study::Study;
+use super::text::{count, list, shortened};
+use crate::analysis::series::{self, Series};
+use crate::capacity::size::Bytes;
+use crate::case::{Status, Strategy};
+use crate::hardware::{ComputeCapability, MemoryClass};
+use crate::record::{Row, Run, Source};
+use rayon::prelude::*;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+pub(super) struct Gpu<'a> {
+    /// Safe to print.
+    pub name: String,
+    pub source: Source,
+    pub memory_class: Option<MemoryClass>,
+    pub runs: Vec<&'a Run>,
+    /// Plain squares first.
+    pub studies: Vec<Study<'a>>,
+}
+
+/// oversub's own measurements come first and the newest of them leads, since that is the reader's.
+pub(super) fn group(runs: &[Run]) -> Vec<Gpu<'_>> {
+    let mut groups: BTreeMap<_, Vec<Series>> = BTreeMap::new();
+    for series in series::group(runs) {
+        let key = series.key;
+        groups.entry((key.gpu, key.source, key.memory_class)).or_default().push(series);
+    }
+    let mut gpus: Vec<Gpu> = (groups.into_par_iter())
+        .map(|((name, source, memory_class), mut series)| {
+            series.sort_by_key(|series| (!series.key.is_plain(), series.key.batch));
+            let mut seen = HashSet::new();
+            let runs = series.iter().flat_map(|series| series.runs.iter().copied());
+            let runs = runs.filter(|run| seen.insert(std::ptr::from_ref(*run))).collect();
+            let studies = series.into_iter().map(Study::new).collect();
+            Gpu { name: shortened(name, 120), source, memory_class, runs, studies }
+        })
+        .collect();
+    gpus.sort_by_cached_key(|gpu| {
+        let started = gpu.runs.iter().filter_map(|run| run.machine.started.clone()).max();
+        (gpu.source, Reverse(started))
+    });
+    gpus
+}
+
+impl Gpu<'_> {
+    pub fn compute_capability(&self) -> Option<ComputeCapability> {
+        self.runs.iter().find_map(|run| run.machine.compute_capability)
+    }
+
+    /// Its architecture, memory class and number of runs.
+    pub fn description(&self) -> String {
+        let parts = [
+            self.compute_capability().map(ComputeCapability::architecture),
+            self.memory_class.map(|class| format!("memory class {class}")),
+            Some(count(self.runs.len(), "run")),
+        ];
+        list(parts.into_iter().flatten())
+    }
+
+    pub fn credits(&self) -> BTreeSet<String> {
+        self.studies.iter().filter_map(Study::credit).collect()
+    }
+
+    /// One line for each reason that cases were not measured, commonest first.
+    pub fn not_measured(&self) -> Vec<String> {
+        let points = self.studies.iter().flat_map(|study| &study.series.points);
+        let cells = points.flat_map(|point| point.cells.values());
+        let mut causes: BTreeMap<_, Vec<&Row>> = BTreeMap::new();
+        for cell in
+            cells.filter(|cell| cell.times.is_none() && outcome::unmeasured(cell.row.status))
+        {
+            // Reasons that differ only in their figures are one reason.
+            let words = cell.row.reason.split(|letter: char| letter.is_ascii_digit()).next();
+            causes.entry((cell.row.status, words)).or_default().push(cell.row);
+        }
+        let mut causes: Vec<Vec<&Row>> = causes.into_values().collect();
+        causes.sort_by_key(|rows| Reverse(rows.len()));
+        let line = |rows: Vec<&Row>| {
+            let strategies: BTreeSet<Strategy> = rows.iter().map(|row| row.case.strategy).collect();
+            let alike = rows.iter().all(|row| row.reason == rows[0].reason);
+            let what =
+                format!("{}, {} {}", list(strategies), count(rows.len(), "case"), rows[0].status);
+            outcome::with_reason(&if alike { what } else { format!("{what}, such as") }, rows[0])
+        };
+        causes.into_iter().map(line).collect()
+    }
+
+    /// Wrong results, leaks, failures and time-outs, even where a repeat of the case went well.
+    pub fn faults(&self) -> Vec<String> {
+        let mut faults: BTreeMap<_, (usize, String)> = BTreeMap::new();
+        for (run, row) in
+            self.runs.iter().flat_map(|run| run.rows.iter().map(move |row| (run, row)))
+        {
+            let ending = match row.status {
+                Status::WrongResult => Some(Fault::WrongResult),
+                Status::Failed => Some(Fault::Failure),
+                Status::TimedOut => Some(Fault::TimeOut),
+                _ => None,
+            };
+            let leak = row.leaked_bytes.filter(|bytes| *bytes > 0).map(|_| Fault::Leak);
+            for fault in ending.into_iter().chain(leak) {
+                let first = || (0, fault.describe(run, row));
+                faults.entry((fault, row.case.strategy)).or_insert_with(first).0 += 1;
+            }
+        }
+        let line = |(cases, example)| match cases {
+            1 => example,
+            _ => format!("{example} (and {})", count(cases - 1, "more case")),
+        };
+        faults.into_values().map(line).collect()
+    }
+}
+
+/// Gravest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fault {
+    WrongResult,
+    Leak,
+    Failure,
+    TimeOut,
+}
+
+impl Fault {
+    fn describe(self, run: &Run, row: &Row) -> String {
+        let (case, run) = (row.case, shortened(&run.name, 120));
+        let place = format!("in {} at size {}, run {run}", case.dtype, case.shape);
+        let verb = match self {
+            Self::WrongResult => "gave a wrong result".to_owned(),
+            Self::Leak => format!("leaked {}", Bytes(row.leaked_bytes.unwrap_or(0))),
+            Self::Failure => "failed".to_owned(),
+            Self::TimeOut => "timed out".to_owned(),
+        };
+        outcome::with_reason(&format!("{} {verb} {place}", case.strategy), row)
+    }
+}

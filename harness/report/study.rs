@@ -1,0 +1,178 @@
+//! A series with what analysis found in it, and the names that the report gives it.
+
+use super::text::{list, significant};
+use crate::analysis::cost::Cost;
+use crate::analysis::crossover::{self, Crossover, Kind};
+use crate::analysis::curves::{Curves, leaders};
+use crate::analysis::series::{Key, Point, Series};
+use crate::capacity::size::Bytes;
+use crate::case::Strategy;
+use crate::record::{Source, Workload, slug};
+use std::collections::BTreeSet;
+
+pub(super) struct Study<'a> {
+    pub series: Series<'a>,
+    /// In buffers that already exist, which is what the charts show.
+    pub winners: Vec<Winner>,
+    /// The crossovers that change the winner, and those of `zero-copy` against plain and pinned copies.
+    pub handovers: Vec<Handover>,
+}
+
+/// The crossovers of one strategy between the same two sizes.
+#[derive(Debug, PartialEq)]
+pub(super) struct Handover {
+    pub kind: Kind,
+    pub below: Strategy,
+    /// The new winner first, if there is one.
+    pub above: Vec<Strategy>,
+    pub from_n: u64,
+    pub to_n: u64,
+    pub changes_winner: bool,
+}
+
+/// A strategy that nothing measured beats over a range of sizes.
+#[derive(Debug, PartialEq)]
+pub(super) struct Winner {
+    pub strategy: Strategy,
+    /// Those that tie with it over the whole range.
+    pub tied: Vec<Strategy>,
+    pub from_n: u64,
+    pub to_n: u64,
+    /// Whether no other strategy ran anywhere in the range.
+    pub unopposed: bool,
+}
+
+impl<'a> Study<'a> {
+    pub fn new(series: Series<'a>) -> Self {
+        Self { winners: winners(&series, Cost::FIRST), handovers: handovers(&series), series }
+    }
+
+    pub fn key(&self) -> &Key<'a> {
+        &self.series.key
+    }
+
+    /// The winners when each GEMM pays for its own buffers, if setup was timed throughout.
+    pub fn winners_with_setup(&self) -> Option<Vec<Winner>> {
+        let timed = !self.winners.is_empty() && self.series.points.iter().all(Point::has_setup);
+        timed.then(|| winners(&self.series, Cost::job(1)))
+    }
+
+    /// What tells it from the other series of its GPU.
+    pub fn name(&self) -> String {
+        let Key { dtype, family, batch, capacity, workload, .. } = *self.key();
+        let parts = [
+            Some(dtype.to_string()),
+            match workload {
+                Workload::Gemm => None,
+                Workload::CheckBlas => Some("check-blas".to_owned()),
+                Workload::UnifiedMemoryPerf => Some("UnifiedMemoryPerf".to_owned()),
+                Workload::External => Some("another harness".to_owned()),
+            },
+            (!family.is_square())
+                .then(|| format!("m:n:k = {}:{}:{}", family.m, family.n, family.k)),
+            (batch > 1).then(|| format!("batch of {batch}")),
+            capacity.map(|free| format!("ballast leaving {}", Bytes(free))),
+        ];
+        list(parts.into_iter().flatten())
+    }
+
+    /// The start of its charts' file names.
+    pub fn stem(&self) -> String {
+        let Key { dtype, family, batch, capacity, workload, source, .. } = *self.key();
+        let parts = [
+            Some(dtype.to_string()),
+            (source != Source::Measured).then(|| source.to_string()),
+            (workload == Workload::CheckBlas).then(|| workload.to_string()),
+            (!family.is_square()).then(|| family.to_string()),
+            (batch > 1).then(|| format!("batch {batch}")),
+            capacity.map(|free| format!("ballast {}", Bytes(free).to_string().replace(' ', ""))),
+        ];
+        slug(&list(parts.into_iter().flatten()))
+    }
+
+    /// Who the figures are owed to, where they are not oversub's own.
+    pub fn credit(&self) -> Option<String> {
+        let runs = self.series.runs.iter();
+        let credits: BTreeSet<_> = runs.filter_map(|run| run.machine.credit.as_ref()).collect();
+        let (origin, uncredited) = match self.key().source {
+            Source::Measured => return None,
+            Source::Published => ("Published by others", "no credit was given"),
+            Source::Imported => ("Imported from another tool", "not measured by oversub"),
+        };
+        let credits: Vec<&str> = credits.into_iter().map(String::as_str).collect();
+        Some(match credits.is_empty() {
+            true => format!("{origin}: {uncredited}"),
+            false => format!("{origin}: {}", credits.join("; ")),
+        })
+    }
+
+    /// Trillions of operations in one `first` time. UnifiedMemoryPerf's times cover more than a GEMM.
+    pub fn teraflops(&self, point: &Point) -> Option<f64> {
+        let Key { workload, batch, .. } = *self.key();
+        let flops = point.shape.flops() * batch as f64 * f64::from(workload.passes());
+        (workload != Workload::UnifiedMemoryPerf).then_some(flops / 1e12)
+    }
+
+    pub fn point(&self, n: u64) -> Option<&Point<'a>> {
+        let points = &self.series.points;
+        points.get(points.binary_search_by_key(&n, |point| point.shape.n).ok()?)
+    }
+
+    /// A range of sizes: as multiples of capacity under a ballast, where n alone would mislead.
+    pub fn span(&self, from_n: u64, to_n: u64) -> String {
+        let ratio = |n| Some(significant(self.point(n)?.ratio()?, 3));
+        let range =
+            |from: String, to: String| if from == to { to } else { format!("{from}–{to}") };
+        match (self.key().capacity, ratio(from_n), ratio(to_n)) {
+            (Some(_), Some(from), Some(to)) => format!("{}× capacity", range(from, to)),
+            _ => format!("n = {}", range(from_n.to_string(), to_n.to_string())),
+        }
+    }
+}
+
+fn handovers(series: &Series) -> Vec<Handover> {
+    let mut crossovers = crossover::find(series, Cost::FIRST);
+    crossovers.retain(|found| {
+        let involves = |strategy| [found.below, found.above].contains(&strategy);
+        let copying = involves(Strategy::Device) || involves(Strategy::Pinned);
+        found.changes_winner
+            || (found.kind == Kind::Speed && involves(Strategy::ZeroCopy) && copying)
+    });
+    let place = |found: &Crossover| (found.from_n, found.to_n, found.below, found.kind);
+    crossovers.sort_by_key(|found| (place(found), !found.changes_winner));
+    let handover = |alike: &[Crossover]| {
+        let Crossover { kind, below, from_n, to_n, changes_winner, .. } = alike[0];
+        let above = alike.iter().map(|found| found.above).collect();
+        Handover { kind, below, above, from_n, to_n, changes_winner }
+    };
+    crossovers.chunk_by(|a, b| place(a) == place(b)).map(handover).collect()
+}
+
+fn winners(series: &Series, cost: Cost) -> Vec<Winner> {
+    let curves = Curves::new(series, cost);
+    let reigns = curves.reigns().into_iter().map(|reign| {
+        let costs = &curves.costs[reign.first..=reign.last];
+        let mut tied = Strategy::ALL.to_vec();
+        for leading in costs.iter().map(leaders) {
+            tied.retain(|strategy| *strategy != reign.strategy && leading.contains(strategy));
+        }
+        Winner {
+            strategy: reign.strategy,
+            tied,
+            from_n: series.points[reign.first].shape.n,
+            to_n: series.points[reign.last].shape.n,
+            unopposed: costs.iter().all(|costs| costs.len() == 1),
+        }
+    });
+    reigns.collect()
+}
+
+impl Winner {
+    /// What to know before calling it the fastest.
+    pub fn caveat(&self) -> Option<String> {
+        match self.unopposed {
+            true => Some("the only one that ran".to_owned()),
+            false => (!self.tied.is_empty()).then(|| format!("tied with {}", list(&self.tied))),
+        }
+    }
+}
