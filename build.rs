@@ -6,6 +6,7 @@ use std::{env, fs};
 use walkdir::WalkDir;
 
 fn main() {
+    println!("cargo::rustc-check-cfg=cfg(fuzzing)");
     check_ceiling();
     let folder = |variable| PathBuf::from(env::var_os(variable).expect("cargo sets it"));
     let list = embedded_runs(&folder("CARGO_MANIFEST_DIR").join("results"));

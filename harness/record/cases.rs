@@ -138,6 +138,9 @@ fn lacks_its_stop(record: &Record<Column>) -> bool {
 }
 
 fn parse_row(record: &Record<Column>) -> Result<Row, Flaw> {
+    if record.is_shifted_into(Column::Reason) {
+        return Err(record.refuse(Column::Reason, "and the row is short: keep its empty cells"));
+    }
     let side = |column| record.required(column, Record::dimension);
     let count = |column| record.whole(column, Least::Zero);
     let seconds = |column| record.seconds(column, Least::Zero);

@@ -3,7 +3,8 @@
 use super::error::Flaw;
 use super::text::{decode, one_line};
 use super::{FORMAT, Machine};
-use serde_json::{Map, Value};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
 pub(super) const LARGEST_FILE: u64 = 1 << 20;
 const LONGEST_GPU_NAME: usize = 200;
@@ -22,12 +23,15 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Machine, Flaw> {
     let mut fields: Map<String, Value> = written
         .into_iter()
         .filter(|(_, value)| !value.is_null())
-        .map(|(key, value)| (key.trim().to_ascii_lowercase(), value))
+        .map(|(key, value)| (key.trim().to_ascii_lowercase(), without_needless_points(value)))
         .collect();
     // The format comes first, since a newer one may give any other field a new shape.
     let format = check_format(fields.get("format"))?;
     fields.insert("format".to_owned(), format.into());
-    let mut machine: Machine = serde_json::from_value(fields.into()).map_err(Flaw::new)?;
+    if let Some(capability) = fields.get_mut("compute_capability") {
+        spell_as_pair(capability);
+    }
+    let mut machine = Machine::deserialize(&fields).map_err(|error| explain(&fields, error))?;
     machine.gpu = gpu_name(&machine.gpu)?;
     if let Some(rates) = machine.link_rates
         && [rates.inward, rates.outward, rates.duplex].iter().any(|rate| *rate <= 0.0)
@@ -35,6 +39,41 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Machine, Flaw> {
         return Err(Flaw::new("link_rates must be above zero"));
     }
     Ok(machine)
+}
+
+/// Some writers give every number a decimal point.
+fn without_needless_points(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(without_needless_points).collect(),
+        Value::Object(fields) => {
+            fields.into_iter().map(|(key, value)| (key, without_needless_points(value))).collect()
+        }
+        Value::Number(number) if number.is_f64() => match number.as_f64() {
+            Some(float) if float == (float as u64) as f64 => (float as u64).into(),
+            _ => number.into(),
+        },
+        other => other,
+    }
+}
+
+/// Turns `"8.6"` or `8.6` into `[8, 6]`.
+fn spell_as_pair(capability: &mut Value) {
+    let text = capability.as_str().map_or_else(|| capability.to_string(), str::to_owned);
+    let (major, minor) = text.split_once('.').unwrap_or((&text, "0"));
+    if let (Ok(major @ 1..20), Ok(minor)) = (major.parse::<u32>(), minor.parse::<u32>()) {
+        *capability = json!([major, minor]);
+    }
+}
+
+/// Names the field at fault, which serde does not.
+fn explain(fields: &Map<String, Value>, error: serde_json::Error) -> Flaw {
+    let fails_alone = |(key, value): (&String, &Value)| {
+        let mut least = json!({ "format": FORMAT, "gpu": "", "source": "measured" });
+        least[key] = value.clone();
+        Machine::deserialize(least).err().map(|error| format!("{key}: {error}"))
+    };
+    let message = fields.iter().find_map(fails_alone).unwrap_or_else(|| error.to_string());
+    Flaw::new(one_line(&message).chars().take(300).collect::<String>())
 }
 
 fn check_format(field: Option<&Value>) -> Result<u32, Flaw> {

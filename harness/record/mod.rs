@@ -1,8 +1,11 @@
 //! Result files: a run is a folder with `machine.json`, `cases.csv` and `samples.csv`.
 
 mod cases;
+mod durable;
 mod error;
 mod folder;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 pub(crate) mod import;
 mod load;
 mod machine;

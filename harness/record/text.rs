@@ -10,8 +10,11 @@ use std::path::Path;
 
 /// Reads a file or pipe of at most `limit` bytes.
 pub(super) fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+    read_open(&File::open(path).map_err(Error::reading(path))?, path, limit)
+}
+
+pub(super) fn read_open(file: &File, path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     let unreadable = Error::reading(path);
-    let file = File::open(path).map_err(&unreadable)?;
     let stated = file.metadata().map_err(&unreadable)?.len();
     let mut bytes = Vec::new();
     if stated > limit

@@ -1,16 +1,15 @@
 //! Writing a run so that a kill or a full disk at any moment loses no finished case.
 
+use super::durable::{Log, replace};
 use super::error::{Error, Flaw};
 use super::load::{holds_run, own_name, read_machine};
-use super::text::read_regular;
 use super::{CASES_FILE, MACHINE_FILE, Machine, Row, Run, SAMPLES_FILE, Sample};
 use super::{cases, machine_file, samples};
 use crate::capacity::size::Bytes;
 use crate::case::Case;
 use std::collections::HashSet;
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 /// The only writer of one run, for as long as it lives.
 #[derive(Debug)]
@@ -54,23 +53,25 @@ impl Writer {
         let mut samples = Log::open_locked(dir)?;
         let machine = read_machine(dir)?;
 
+        let mut cases = Log::open(dir.join(CASES_FILE))?;
+        let old_cases = cases.contents(cases::LARGEST_FILE)?;
+        let old_samples = samples.contents(samples::LARGEST_FILE)?;
         let parse_rows = |bytes: &[u8]| Ok(cases::parse(bytes)?.0);
-        let old_cases = Found::read(dir.join(CASES_FILE), cases::LARGEST_FILE, cases::header())?;
-        let old_samples =
-            Found::read(samples.path.clone(), samples::LARGEST_FILE, samples::header())?;
-        let rows = old_cases.parse(parse_rows)?;
+        let rows = cases.parse(&old_cases, &cases::header(), parse_rows)?;
         let written: HashSet<Case> = rows.iter().map(|row| row.case).collect();
-        let mut kept = old_samples.parse(samples::parse)?;
+        let mut kept = samples.parse(&old_samples, &samples::header(), samples::parse)?;
         kept.retain(|sample| written.contains(&sample.case));
 
-        let cases =
-            old_cases.mend(&cases::encode(&rows), |whole| replace(&old_cases.path, whole))?;
-        samples.length = old_samples
-            .mend(&samples::encode(&kept), |whole| {
-                samples.length = 0;
-                samples.append(whole)
-            })?
-            .length;
+        let whole = [cases::header(), cases::encode(&rows)].concat();
+        if !cases.mend(&old_cases, &whole)? {
+            replace(&cases.path, &whole)?;
+            cases = Log::open(dir.join(CASES_FILE))?;
+        }
+        let whole = [samples::header(), samples::encode(&kept)].concat();
+        if !samples.mend(&old_samples, &whole)? {
+            samples.cut_to(0);
+            samples.append(&whole)?;
+        }
         let run = Run { name: own_name(dir), machine, rows };
         Ok((Self { dir: dir.to_owned(), cases, samples, written }, run))
     }
@@ -109,129 +110,4 @@ impl Writer {
         let path = self.dir.join(MACHINE_FILE);
         replace(&path, &machine_file::encode(machine).map_err(|flaw| flaw.in_file(&path))?)
     }
-}
-
-impl Drop for Writer {
-    fn drop(&mut self) {
-        // Closing is not enough while a child that is being spawned shares the descriptor.
-        let _ = self.samples.file.unlock();
-    }
-}
-
-/// A file that grows by whole, synced writes.
-#[derive(Debug)]
-struct Log {
-    path: PathBuf,
-    file: File,
-    /// Where the last whole write ended.
-    length: u64,
-}
-
-impl Log {
-    fn open(path: PathBuf) -> Result<Self, Error> {
-        let opened =
-            File::options().read(true).write(true).create(true).truncate(false).open(&path);
-        let file = opened.map_err(Error::writing(&path))?;
-        let length = file.metadata().map_err(Error::writing(&path))?.len();
-        Ok(Self { path, file, length })
-    }
-
-    fn open_locked(dir: &Path) -> Result<Self, Error> {
-        let log = Self::open(dir.join(SAMPLES_FILE))?;
-        match log.file.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                Err(Flaw::new("another oversub is writing this run").in_file(dir))
-            }
-            // Some cluster file systems have no locks, and a run there is better than none.
-            Ok(()) | Err(TryLockError::Error(_)) => Ok(log),
-        }
-    }
-
-    fn append(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        let mut write = || {
-            self.file.set_len(self.length)?;
-            self.file.seek(SeekFrom::Start(self.length))?;
-            self.file.write_all(bytes)?;
-            self.file.sync_data()
-        };
-        if let Err(error) = write() {
-            self.cut_to(self.length);
-            return Err(Error::writing(&self.path)(error));
-        }
-        self.length += bytes.len() as u64;
-        Ok(())
-    }
-
-    /// If cutting fails, the next `append` or `resume` does it.
-    fn cut_to(&mut self, length: u64) {
-        self.length = length;
-        let _ = self.file.set_len(length);
-    }
-}
-
-/// A table as `resume` found it.
-struct Found {
-    path: PathBuf,
-    bytes: Vec<u8>,
-    header: Vec<u8>,
-}
-
-impl Found {
-    fn read(path: PathBuf, limit: u64, header: Vec<u8>) -> Result<Self, Error> {
-        let bytes = if path.exists() { read_regular(&path, limit)? } else { Vec::new() };
-        Ok(Self { path, bytes, header })
-    }
-
-    fn parse<T>(&self, parse: impl Fn(&[u8]) -> Result<Vec<T>, Flaw>) -> Result<Vec<T>, Error> {
-        if self.header.starts_with(super::text::without_padding(&self.bytes)) {
-            return Ok(Vec::new());
-        }
-        parse(&self.bytes).map_err(|flaw| flaw.in_file(&self.path))
-    }
-
-    /// Makes the file hold just the header and `body`.
-    ///
-    /// After a crash that takes only a cut, which works on a full disk. A file that someone has
-    /// edited is written afresh, and their version is kept beside it.
-    fn mend(
-        &self,
-        body: &[u8],
-        rewrite: impl FnOnce(&[u8]) -> Result<(), Error>,
-    ) -> Result<Log, Error> {
-        let whole = [&self.header, body].concat();
-        let found = super::text::without_padding(&self.bytes);
-        let shared = found.len().min(whole.len());
-        if found[..shared] != whole[..shared] {
-            replace(&self.vacant_backup(), &self.bytes)?;
-            rewrite(&whole)?;
-            return Log::open(self.path.clone());
-        }
-        let mut log = Log::open(self.path.clone())?;
-        log.length = shared as u64;
-        log.append(&whole[shared..])?;
-        Ok(log)
-    }
-
-    fn vacant_backup(&self) -> PathBuf {
-        let names = (1u64..).map(|count| self.path.with_extension(format!("csv.{count}.bak")));
-        names.into_iter().find(|name| !name.exists()).unwrap_or_default()
-    }
-}
-
-/// Gives `path` all of `bytes`, or leaves it as it was.
-pub(super) fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    let draft = path.with_added_extension("tmp");
-    let write = || {
-        let mut file = File::create(&draft)?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        fs::rename(&draft, path)
-    };
-    write().map_err(|error| {
-        let _ = fs::remove_file(&draft);
-        Error::writing(path)(error)
-    })?;
-    // Not every system can sync a folder.
-    let _ = path.parent().map(|dir| File::open(dir).and_then(|dir| dir.sync_all()));
-    Ok(())
 }

@@ -1,7 +1,7 @@
 //! Numbers as spreadsheets write them: either decimal mark, with or without thousands separators.
 
 /// The character between a number's whole part and its fraction.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum DecimalMark {
     Point,
     Comma,
@@ -16,18 +16,15 @@ pub(crate) struct Readings {
 
 impl Readings {
     pub fn of(text: &str) -> Self {
-        if text.len() < 16 && text.bytes().all(|byte| byte.is_ascii_digit()) {
-            let value = text.parse().ok();
-            return Self { point: value, comma: value };
+        // Nearly every number is one that Rust reads, and that cannot end in a group of thousands.
+        if !matches!(text.as_bytes(), [.., b'.', _, _, _])
+            && let [b'0'..=b'9', ..] = text.as_bytes()
+            && let Ok(value) = text.parse()
+        {
+            let has_point = text.as_bytes().contains(&b'.');
+            return Self { point: Some(value), comma: (!has_point).then_some(value) };
         }
         Self { point: read(text, '.', ','), comma: read(text, ',', '.') }
-    }
-
-    pub fn under(self, mark: DecimalMark) -> Option<f64> {
-        match mark {
-            DecimalMark::Point => self.point,
-            DecimalMark::Comma => self.comma,
-        }
     }
 
     /// The only mark under which the text is a number.

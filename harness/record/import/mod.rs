@@ -4,13 +4,14 @@ mod naming;
 mod plain;
 mod unified;
 
+use super::durable::replace;
 use super::error::{Error, Flaw};
 use super::folder::{new_folder, slug};
 use super::text::{decode, one_line, read_at_most};
-use super::writer::replace;
 use super::{Machine, Row, Sample, Source, Workload, Writer, load};
 use crate::hardware::MemoryClass;
 use naming::Device;
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -91,16 +92,19 @@ impl Import {
 
     /// Writes each run to a new folder `out/<gpu>/<name>`, and overwrites nothing.
     pub fn save(&self, out: &Path, name: &str) -> Result<Vec<Saved>, Error> {
-        // Importing a file twice would pass for a repeat that agreed perfectly.
-        let earlier = load(&[out.to_owned()]).map(|loaded| loaded.runs).unwrap_or_default();
+        let mut earlier = HashMap::new();
         let save = |(machine, figures): &(Machine, Figures)| {
+            let gpu = out.join(slug(&machine.gpu));
+            let there = earlier
+                .entry(gpu.clone())
+                .or_insert_with(|| load(std::slice::from_ref(&gpu)).unwrap_or_default());
+            // Importing a file twice would pass for a repeat that agreed perfectly.
             if let Some(same) =
-                earlier.iter().find(|run| run.machine == *machine && run.rows == figures.rows)
+                there.runs.iter().find(|run| run.machine == *machine && run.rows == figures.rows)
             {
-                let folder = Some(out.join(&same.name)).filter(|folder| folder.is_dir());
-                return Ok(Saved { folder: folder.unwrap_or(out.to_owned()), is_new: false });
+                return Ok(Saved { folder: gpu.join(&same.name), is_new: false });
             }
-            let folder = new_folder(&out.join(slug(&machine.gpu)), &slug(name))?;
+            let folder = new_folder(&gpu, &slug(name))?;
             figures.write(&folder, machine).inspect_err(|_| {
                 let _ = fs::remove_dir_all(&folder);
             })?;
@@ -124,9 +128,4 @@ fn check_run_count(count: usize) -> Result<(), Flaw> {
         return Err(Flaw::new(format!("too many runs: the limit is {MOST_RUNS} a file")));
     }
     Ok(())
-}
-
-/// Moves the decimal point, since dividing would turn 0.155 into 0.00015500000000000003.
-fn seconds_from_ms(ms: f64) -> f64 {
-    format!("{ms}e-3").parse().unwrap_or(ms)
 }

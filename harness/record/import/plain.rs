@@ -1,10 +1,10 @@
 //! A plain table from any harness: one row a sample.
 
 use super::naming::Device;
-use super::{Figures, check_run_count, seconds_from_ms};
+use super::{Figures, check_run_count};
 use crate::case::{Case, Dtype, Shape, Status};
 use crate::record::error::Flaw;
-use crate::record::table::{Least, Record, Table, columns};
+use crate::record::table::{Least, Record, Table, Unit, columns};
 use crate::record::text::one_line;
 use crate::record::{Phases, Row, Sample, Timing};
 use crate::sampling::Figure;
@@ -79,7 +79,7 @@ impl Attempts {
     fn add(&mut self, record: &Record<Column>) -> Result<(), Flaw> {
         let status = record.named(Column::Status)?.unwrap_or(Status::Ok);
         if status == Status::Ok {
-            let seconds = record.time(Column::Ms, Least::AboveZero, seconds_from_ms)?;
+            let seconds = record.time(Column::Ms, Least::AboveZero, Unit::Milliseconds)?;
             self.seconds.push(seconds.ok_or_else(|| {
                 record.flaw("ms has no value: give a time, or a status such as out-of-memory")
             })?);

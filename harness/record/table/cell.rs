@@ -1,18 +1,15 @@
 //! Typed values from the cells of one row.
 
-use super::{Column, Table, bare};
-use crate::capacity::size::number::{Readings, is_digits};
+use super::{Column, Table, Unit, bare};
+use crate::capacity::size::number::{DecimalMark, Readings, is_digits};
 use crate::case::Shape;
 use crate::named::{ParseError, spells};
 use crate::record::error::Flaw;
 use crate::record::text::{from_csv_text, quoted};
 use csv::StringRecord;
 use std::fmt::Display;
-use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-/// A picosecond to four months: outside this a time is a mistake, and sums could overflow.
-pub(in crate::record) const PLAUSIBLE_SECONDS: RangeInclusive<f64> = 1e-12..=1e7;
 /// What spreadsheets, R and databases put where there is no value.
 const NO_VALUE: [&str; 6] = ["", "na", "n/a", "#n/a", "null", "none"];
 
@@ -39,6 +36,15 @@ impl<'t, C: Column> Record<'t, C> {
     pub fn ends_the_file(&self) -> bool {
         let is_last = self.table.rows.last().is_some_and(|(offset, _)| *offset == self.offset);
         is_last && !self.table.text.ends_with(['\r', '\n'])
+    }
+
+    /// Whether a short row has a number where text belongs, as when an empty cell was left out.
+    pub fn is_shifted_into(&self, text_column: C) -> bool {
+        self.cells.len() < self.table.header.width
+            && self
+                .value(text_column)
+                .map(Readings::of)
+                .is_some_and(|as_number| as_number.point.or(as_number.comma).is_some())
     }
 
     pub fn is_last(&self, column: C) -> bool {
@@ -111,28 +117,23 @@ impl<'t, C: Column> Record<'t, C> {
     }
 
     pub fn seconds(&self, column: C, least: Least) -> Result<Option<f64>, Flaw> {
-        self.time(column, least, |seconds| seconds)
+        self.time(column, least, Unit::Seconds)
     }
 
-    /// A time in seconds, from a column whose unit `to_seconds` converts.
-    pub fn time(
-        &self,
-        column: C,
-        least: Least,
-        to_seconds: fn(f64) -> f64,
-    ) -> Result<Option<f64>, Flaw> {
+    /// A time in seconds, from a cell that may repeat its column's unit.
+    pub fn time(&self, column: C, least: Least, unit: Unit) -> Result<Option<f64>, Flaw> {
         let Some(text) = self.value(column) else { return Ok(None) };
         if self.may_be_split_at_its_comma(column) {
             return Err(
                 self.refuse(column, "and the row has a cell too many: write decimals with a point")
             );
         }
-        let seconds = to_seconds(self.number(column, text, least, |_| true)?);
-        let is_zero_enough = least == Least::Zero && seconds < *PLAUSIBLE_SECONDS.start();
-        if PLAUSIBLE_SECONDS.contains(&seconds) || is_zero_enough {
-            Ok(Some(seconds))
-        } else {
-            Err(self.refuse(column, "outside the limits of a time (1e-12 to 1e7 seconds)"))
+        let digits = text.strip_suffix(unit.symbol()).map_or(text, str::trim_end);
+        let value = self.number(column, digits, least, |_| true)?;
+        match unit.to_seconds(value) {
+            None if least == Least::Zero && value < 1.0 => Ok(Some(0.0)),
+            None => Err(self.refuse(column, "outside the limits of a time (1e-12 to 1e7 seconds)")),
+            seconds => Ok(seconds),
         }
     }
 
@@ -148,28 +149,16 @@ impl<'t, C: Column> Record<'t, C> {
         let value = match (readings.point, readings.comma) {
             (None, None) => return Err(self.refuse(column, "not a number")),
             (Some(point), Some(comma)) if point != comma => {
-                match self.table.decimal_mark().and_then(|mark| readings.under(mark)) {
-                    Some(value) => value,
-                    None if text.contains('.')
-                        && self.table.header.separator != b';'
-                        && fits(point) =>
-                    {
-                        point
-                    }
-                    None if fits(point) != fits(comma) => {
-                        if fits(point) {
-                            point
-                        } else {
-                            comma
-                        }
-                    }
-                    None => {
-                        let (small, large) = (point.min(comma), point.max(comma));
-                        let why = format!(
-                            "which could mean {small} or {large}: write {small:.4} or {large}, \
-                             with no thousands separator"
+                // Semicolons suggest a decimal comma, so there a point proves nothing.
+                let point_is_plain = text.contains('.') && self.table.header.separator != b';';
+                match (self.table.decimal_marks(), fits(point), fits(comma)) {
+                    ([DecimalMark::Point], ..) | ([] | [_, _], true, false) => point,
+                    ([DecimalMark::Comma], ..) | (_, false, true) => comma,
+                    ([], ..) if point_is_plain => point,
+                    _ => {
+                        return Err(
+                            self.refuse(column, ambiguity(point.min(comma), point.max(comma)))
                         );
-                        return Err(self.refuse(column, why));
                     }
                 }
             }
@@ -193,7 +182,13 @@ impl<'t, C: Column> Record<'t, C> {
     }
 
     fn value(&self, column: C) -> Option<&'t str> {
-        let text = bare(self.raw(column));
+        let text = match self.raw(column) {
+            "" => return None,
+            plain if matches!(plain.as_bytes(), [b'0'..=b'9', .., b'0'..=b'9']) => {
+                return Some(plain);
+            }
+            other => bare(other),
+        };
         let is_none = text == "-" || NO_VALUE.iter().any(|none| text.eq_ignore_ascii_case(none));
         (!is_none).then_some(text)
     }
@@ -201,4 +196,10 @@ impl<'t, C: Column> Record<'t, C> {
     fn raw(&self, column: C) -> &'t str {
         self.table.header.position(column).and_then(|at| self.cells.get(at)).unwrap_or("")
     }
+}
+
+fn ambiguity(small: f64, large: f64) -> String {
+    format!(
+        "which could mean {small} or {large}: write {small:.4} or {large}, with no thousands separator"
+    )
 }

@@ -4,16 +4,22 @@ use super::{Column, bare};
 use crate::record::error::Flaw;
 use crate::record::text::{lines, quoted};
 use csv::StringRecord;
+use std::borrow::Cow;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down the header may be.
 const MOST_TITLE_LINES: usize = 100;
-const MOST_COLUMNS: usize = 1000;
+const LONGEST_LINE: usize = 20_000;
 
+#[derive(Default)]
 pub(super) struct Header {
     pub separator: u8,
-    /// The offset at which the rows begin.
+    /// Counted from 1.
+    pub line: usize,
+    /// The offset of its line end.
     pub end: usize,
+    /// Whether spaces follow each separator, for looks.
+    padded: bool,
     pub cells: usize,
     /// Cells up to the last one with a name.
     pub width: usize,
@@ -26,14 +32,23 @@ pub(super) struct Header {
 impl Header {
     /// The first line that names every required column. Titles and `sep=` lines come before it.
     pub fn find<C: Column>(text: &str) -> Result<Self, Flaw> {
-        let mut separators = SEPARATORS.to_vec();
+        // Spaces come last, since a title may well mention the columns.
+        Self::find_by::<C>(text, SEPARATORS.to_vec())
+            .or_else(|flaw| Self::find_by::<C>(text, vec![b' ']).map_err(|_| flaw))
+    }
+
+    fn find_by<C: Column>(text: &str, mut separators: Vec<u8>) -> Result<Self, Flaw> {
         let mut nearest = (C::REQUIRED.to_vec(), 0);
         for (index, (offset, line)) in lines(text).take(MOST_TITLE_LINES).enumerate() {
             if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', stated] = bare(line).as_bytes() {
-                separators.insert(0, *stated);
+                separators = [&[*stated], &SEPARATORS[..]].concat();
             }
             for &separator in &separators {
-                let header = Self::of::<C>(line, separator, offset + line.len());
+                let header = Self {
+                    line: index + 1,
+                    end: offset + line.len(),
+                    ..Self::of::<C>(line, separator)
+                };
                 let absent = |column: &C| header.position(*column).is_none();
                 let missing: Vec<C> = C::REQUIRED.iter().copied().filter(absent).collect();
                 if missing.is_empty() {
@@ -52,15 +67,19 @@ impl Header {
         })
     }
 
-    fn of<C: Column>(line: &str, separator: u8, end: usize) -> Self {
-        let mut header =
-            Self { separator, end, cells: 0, width: 0, positions: vec![], twins: vec![] };
+    fn of<C: Column>(line: &str, separator: u8) -> Self {
+        let line = &line[..line.floor_char_boundary(LONGEST_LINE)];
+        let mut cells = line.trim_end().split(char::from(separator)).skip(1);
+        let padded =
+            separator == b' ' || cells.all(|cell| cell.is_empty() || cell.starts_with(' '));
+        let mut header = Self { separator, padded, ..Self::default() };
+        let line = header.without_padding(line);
         let mut in_quotes = false;
         let names = line.split(|c| {
             in_quotes ^= c == '"';
             c == char::from(separator) && !in_quotes
         });
-        for (position, name) in names.take(MOST_COLUMNS).enumerate() {
+        for (position, name) in names.enumerate() {
             header.cells = position + 1;
             if !bare(name).is_empty() {
                 header.width = position + 1;
@@ -73,6 +92,23 @@ impl Header {
             }
         }
         header
+    }
+
+    /// Drops the spaces before each cell of a padded table, which would hide its opening quote.
+    pub fn without_padding<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        if !self.padded {
+            return text.into();
+        }
+        let (mut in_quotes, mut before_cell) = (false, true);
+        let keep = |c: &char| {
+            if before_cell && *c == ' ' {
+                return false;
+            }
+            in_quotes ^= *c == '"';
+            before_cell = !in_quotes && [char::from(self.separator), '\r', '\n'].contains(c);
+            true
+        };
+        text.chars().filter(keep).collect::<String>().into()
     }
 
     pub fn reader<'t>(&self, text: &'t str) -> csv::Reader<&'t [u8]> {

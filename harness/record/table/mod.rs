@@ -2,20 +2,25 @@
 
 mod cell;
 mod header;
+mod time;
 
-pub(super) use cell::{Least, PLAUSIBLE_SECONDS, Record};
+pub(super) use cell::{Least, Record};
+pub(super) use time::Unit;
 
 use super::error::Flaw;
 use super::text::lines;
 use crate::capacity::size::number::{DecimalMark, Readings};
 use csv::StringRecord;
 use header::Header;
+use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::marker::PhantomData;
 use std::str::FromStr;
 
 const MOST_ROWS: usize = 2_000_000;
+const UNCLOSED: &str = "a quote opens here and never closes";
 const TORN: &str = "the last row is cut short";
 
 /// The columns that one kind of table may have. Any others are ignored.
@@ -29,43 +34,52 @@ pub(super) trait Column: Copy + PartialEq + Display + FromStr + 'static {
 }
 
 pub(super) struct Table<'a, C> {
-    text: &'a str,
+    /// Everything from the header's line end on.
+    text: Cow<'a, str>,
     header: Header,
     /// Each row that is not blank, with its offset in `text`.
     rows: Vec<(usize, StringRecord)>,
-    decimal_mark: OnceCell<Option<DecimalMark>>,
+    decimal_marks: OnceCell<Vec<DecimalMark>>,
     columns: PhantomData<C>,
 }
 
 impl<'a, C: Column> Table<'a, C> {
     pub fn parse(text: &'a str) -> Result<Self, Flaw> {
         let header = Header::find::<C>(text)?;
-        let mut reader = header.reader(&text[header.end..]);
+        let text = header.without_padding(&text[header.end..]);
         let mut table = Self {
             text,
             header,
             rows: Vec::new(),
-            decimal_mark: OnceCell::new(),
+            decimal_marks: OnceCell::new(),
             columns: PhantomData,
         };
-        let mut cells = StringRecord::new();
+        table.rows = table.read_rows()?;
+        Ok(table)
+    }
+
+    fn read_rows(&self) -> Result<Vec<(usize, StringRecord)>, Flaw> {
+        let mut reader = self.header.reader(&self.text);
+        let (mut rows, mut cells) = (Vec::new(), StringRecord::new());
         while reader.read_record(&mut cells).map_err(Flaw::new)? {
-            let offset = table.header.end + cells.position().map_or(0, |at| at.byte() as usize);
-            let breaks =
-                text.as_bytes()[offset..].iter().take_while(|b| matches!(b, b'\r' | b'\n'));
-            let offset = offset + breaks.count();
-            if is_filler(&cells) {
+            let offset = cells.position().map_or(0, |at| at.byte() as usize);
+            let offset =
+                self.text.len() - self.text[offset..].trim_start_matches(['\r', '\n']).len();
+            let raw = self.text.get(offset..reader.position().byte() as usize).unwrap_or("");
+            if self.swallows_rows(raw) {
+                return Err(self.flaw(offset, UNCLOSED));
+            }
+            if self.is_filler(&cells)
+                || self.header.is_repeated_by::<C>(&cells).map_err(|why| self.flaw(offset, why))?
+            {
                 continue;
             }
-            if table.header.is_repeated_by::<C>(&cells).map_err(|why| table.flaw(offset, why))? {
-                continue;
-            }
-            if table.rows.len() == MOST_ROWS {
+            rows.push((offset, cells.clone()));
+            if rows.len() > MOST_ROWS {
                 return Err(Flaw::new(format!("too many rows: the limit is {MOST_ROWS}")));
             }
-            table.rows.push((offset, cells.clone()));
         }
-        Ok(table)
+        Ok(rows)
     }
 
     pub fn has_header(text: &str) -> bool {
@@ -78,14 +92,9 @@ impl<'a, C: Column> Table<'a, C> {
     pub fn drop_torn_row(&mut self) -> Option<Flaw> {
         let (offset, cells) = self.rows.last()?;
         let raw = &self.text[*offset..];
-        let torn = if self.quote_stays_open(raw) {
-            // A stray quote swallows whole rows, and those must not pass for a torn one.
-            let separators = |line: &str| line.matches(char::from(self.header.separator)).count();
-            lines(raw).skip(1).all(|(_, line)| separators(line) + 1 < self.header.width)
-        } else {
-            let line_breaks = |text: &str| text.matches(['\r', '\n']).count();
-            cells.len() < self.header.width && line_breaks(raw) == line_breaks(cells.as_slice())
-        };
+        let line_breaks = |text: &str| text.matches(['\r', '\n']).count();
+        let is_unended = line_breaks(raw) == line_breaks(cells.as_slice());
+        let torn = self.quote_stays_open(raw) || (is_unended && cells.len() < self.header.width);
         let flaw = torn.then(|| self.flaw(*offset, TORN))?;
         self.rows.pop();
         Some(flaw)
@@ -96,7 +105,7 @@ impl<'a, C: Column> Table<'a, C> {
         if let Some((offset, _)) = self.rows.last()
             && self.quote_stays_open(&self.text[*offset..])
         {
-            return Err(self.flaw(*offset, "a quote opens here and never closes"));
+            return Err(self.flaw(*offset, UNCLOSED));
         }
         for (offset, cells) in &self.rows {
             self.header.check(cells).map_err(|why| self.flaw(*offset, why))?;
@@ -104,42 +113,51 @@ impl<'a, C: Column> Table<'a, C> {
         Ok(self.rows.iter().map(|(offset, cells)| Record { table: self, offset: *offset, cells }))
     }
 
+    /// An empty row, a `#` comment, or a Markdown rule or fence.
+    fn is_filler(&self, cells: &StringRecord) -> bool {
+        let first = cells.get(0).unwrap_or("").trim_start();
+        // In a column of free text or an unknown one, `#1` may be a value.
+        let cannot_be_value = || {
+            cells.iter().skip(1).all(|cell| cell.trim().is_empty())
+                || C::REQUIRED.iter().any(|column| self.header.position(*column) == Some(0))
+        };
+        cells.as_slice().chars().all(|c| c.is_whitespace() || matches!(c, '-' | ':' | '=' | '`'))
+            || (first.starts_with('#') && cannot_be_value())
+    }
+
+    /// Whether a stray quote has drawn the lines after it into one cell.
+    fn swallows_rows(&self, raw: &str) -> bool {
+        let separator = char::from(self.header.separator);
+        let is_row = |line: &str| line.matches(separator).count() + 1 >= self.header.width;
+        let quotes = raw.matches('"').count();
+        quotes % 2 == 1 && lines(raw).skip(1).any(|(_, line)| is_row(line))
+    }
+
     fn quote_stays_open(&self, raw: &str) -> bool {
         const PROBE: &str = "\nprobe";
         raw.contains('"') && self.header.reader(&format!("{raw}{PROBE}")).records().count() == 1
     }
 
-    /// The mark that the table's unambiguous numbers agree on, or else the one its separator implies.
-    fn decimal_mark(&self) -> Option<DecimalMark> {
-        *self.decimal_mark.get_or_init(|| {
+    /// The decimal marks that the table's unambiguous numbers use.
+    fn decimal_marks(&self) -> &[DecimalMark] {
+        self.decimal_marks.get_or_init(|| {
             let cells = self.rows.iter().flat_map(|(_, cells)| self.header.known_cells(cells));
-            let mut proven = cells.filter_map(|cell| Readings::of(bare(cell)).proven_mark());
-            let first = proven.next()?;
-            proven.all(|mark| mark == first).then_some(first)
+            let proven: HashSet<_> =
+                cells.filter_map(|cell| Readings::of(bare(cell)).proven_mark()).collect();
+            proven.into_iter().collect()
         })
     }
 
-    fn line(&self, offset: usize) -> usize {
-        lines(self.text).take_while(|(start, _)| *start <= offset).count()
-    }
-
     fn flaw(&self, offset: usize, what: impl Display) -> Flaw {
-        Flaw::at(self.line(offset), what)
+        let below = lines(&self.text).skip(1).take_while(|(start, _)| *start <= offset).count();
+        Flaw::at(self.header.line + below, what)
     }
 }
 
-/// An empty row, a `#` comment, or the rule under a Markdown header.
-fn is_filler(cells: &StringRecord) -> bool {
-    let is_rule = |c: char| c.is_whitespace() || matches!(c, '-' | ':' | '=');
-    cells.as_slice().chars().all(is_rule)
-        || cells.get(0).is_some_and(|first| first.trim_start().starts_with('#'))
-            && cells.iter().skip(1).all(|cell| cell.trim().is_empty())
-}
-
-/// A cell without the spaces and quotes that may surround a name or a number.
+/// A cell without the spaces, quotes and emphasis that may surround a name or a number.
 fn bare(cell: &str) -> &str {
     cell.trim_matches(|c: char| {
-        c.is_whitespace() || matches!(c, '"' | '\'' | '\u{feff}' | '\u{200b}')
+        c.is_whitespace() || matches!(c, '"' | '\'' | '*' | '`' | '\u{feff}' | '\u{200b}')
     })
 }
 

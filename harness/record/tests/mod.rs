@@ -1,5 +1,8 @@
 mod format_1;
+mod importing;
 mod published;
+mod reading;
+mod tables;
 mod writing;
 
 use super::*;

@@ -135,14 +135,12 @@ fn numbers(text: &str) -> Option<Vec<String>> {
     let fractions = |words: &Vec<String>| words.iter().filter(|word| is_fraction(word)).count();
     let richest_cell = text.split('|').map(words).max_by_key(fractions)?;
     let words = if fractions(&richest_cell) > 1 { richest_cell } else { words(text) };
-    // A timestamp or a line number may come before the size.
-    let first_figure = words.iter().position(|word| is_fraction(word))?;
-    let is_stamp = first_figure == 0 && words.get(1).is_some_and(|word| is_digits(word));
-    let start = if is_stamp {
-        1
-    } else {
-        words.iter().position(|word| is_digits(word) || is_fraction(word))?
-    };
+    // A log's prefix may hold numbers too, so work back from the times to the size before them.
+    let in_a_row = words.windows(2).position(|pair| pair.iter().all(|word| is_fraction(word)));
+    let mut start = in_a_row.or_else(|| words.iter().rposition(|word| is_fraction(word)))?;
+    while start > 0 && !is_digits(&words[start]) && words[start - 1].parse::<f64>().is_ok() {
+        start -= 1;
+    }
     Some(words[start..].to_vec())
 }
 

@@ -3,11 +3,11 @@
 mod line;
 mod post;
 
-use super::{Figures, UNMAPPED_FILE, seconds_from_ms};
+use super::{Figures, UNMAPPED_FILE};
 use crate::case::{Case, Dtype, Shape, Status, Strategy};
 use crate::record::Row;
 use crate::record::error::Flaw;
-use crate::record::table::{PLAUSIBLE_SECONDS, to_csv};
+use crate::record::table::{Unit, to_csv};
 use crate::record::text::{csv_text, quoted};
 use crate::sampling::Figure;
 use line::COLUMNS;
@@ -143,16 +143,15 @@ fn parse_row(
         words.splice(..1, [expected.as_str(), time]);
     }
     if words.len() != columns + 1 {
+        let found = words.len() - 1;
         return Err(format!(
-            "a row needs a size and {columns} times, but this has {} cells",
-            words.len()
+            "the table has {columns} columns after the size, but this row has {found}"
         ));
     }
     let size = words[0].parse().map_err(|_| format!("{} is not a size in KB", quoted(words[0])))?;
     let time = |word: &&str| {
-        let seconds = word.parse().ok().map(seconds_from_ms);
-        let plausible = seconds.filter(|seconds| PLAUSIBLE_SECONDS.contains(seconds));
-        plausible.ok_or_else(|| format!("{} is not a time above zero", quoted(word)))
+        let seconds = word.parse().ok().and_then(|ms| Unit::Milliseconds.to_seconds(ms));
+        seconds.ok_or_else(|| format!("{} is not a possible time", quoted(word)))
     };
     Ok((size, words[1..].iter().map(time).collect::<Result<_, _>>()?))
 }

@@ -6,7 +6,7 @@ use crate::hardware::ComputeCapability;
 use crate::named::spells;
 use crate::record::error::Flaw;
 use crate::record::import::{check_run_count, naming::Device};
-use crate::record::text::{lines, one_line};
+use crate::record::text::{lines, one_line, quoted};
 
 /// What the device line says in place of a model since CUDA 10.2.
 const NOT_MODELS: [&str; 14] = [
@@ -69,7 +69,22 @@ impl Post {
             check_run_count(post.results.len().max(post.queried.len()))?;
         }
         post.close_table();
+        post.check_last_figure(text)?;
         Ok(post)
+    }
+
+    /// A paste that stops inside the last figure leaves it fewer decimals than the sample prints.
+    fn check_last_figure(&self, text: &str) -> Result<(), Flaw> {
+        let decimals = |word: &str| word.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+        if let Some((line, words)) = self.results.last().and_then(|section| section.rows.last())
+            && let [_, before @ .., last] = &words[..]
+            && text.ends_with(last.as_str())
+            && !before.is_empty()
+            && before.iter().all(|word| decimals(word) > decimals(last))
+        {
+            return Err(Flaw::at(*line, format!("{} is cut short", quoted(last))));
+        }
+        Ok(())
     }
 
     /// Returns whether a row may come next.
@@ -121,8 +136,10 @@ impl Post {
         let figures = words.iter().filter(|word| is_fraction(word)).count();
         let is_perfect =
             figures == COLUMNS.len() && words.len() == figures + 1 && is_digits(&words[0]);
-        let is_damaged =
-            in_table && (figures > 2 || (is_digits(&words[0]) && figures + 1 == words.len()));
+        let is_numeric = words.iter().all(|word| is_digits(word) || is_fraction(word));
+        let is_damaged = in_table
+            && words.len() > 1
+            && (is_numeric || (figures > 2 && 2 * figures > words.len()));
         if !is_perfect && !is_damaged {
             return false;
         }

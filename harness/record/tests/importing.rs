@@ -1,0 +1,215 @@
+//! What imported figures mean, and posts of UnifiedMemoryPerf with their usual damage.
+
+use super::*;
+use crate::case::{Dtype, Shape, Status, Strategy};
+use crate::hardware::ComputeCapability;
+use crate::sampling::Figure;
+use import::{Import, Options};
+
+const POST: &str = include_str!("../../../tests/fixtures/import/unified.txt");
+const DEVICE: &str = "GPU Device 0: \"Turing\" with compute capability 7.5\n";
+const TURING: &str = "Turing (compute capability 7.5)";
+
+fn import(text: &str, gpus: &[&str]) -> Result<Import, error::Flaw> {
+    let gpus = gpus.iter().map(|name| (*name).to_owned()).collect();
+    Import::parse(text.as_bytes(), &Options { gpus, ..Options::default() })
+}
+
+fn gpus(text: &str, given: &[&str]) -> Vec<String> {
+    import(text, given).unwrap().runs.into_iter().map(|(machine, _)| machine.gpu).collect()
+}
+
+fn each_line(change: impl Fn(&str) -> String) -> String {
+    POST.lines().map(|line| change(line) + "\n").collect()
+}
+
+/// The fixture's table alone, with other figures.
+fn other_table() -> String {
+    POST[POST.find("Size_KB").unwrap()..].replace('.', "9.")
+}
+
+fn query(model: &str, capability: &str) -> String {
+    format!(
+        "Device 0: \"{model}\"\n  CUDA Capability Major/Minor version number:    {capability}\n"
+    )
+}
+
+#[test]
+fn each_column_goes_to_its_strategy_and_the_rest_are_kept_apart() {
+    let Import { runs, remarks } = import(POST, &[]).unwrap();
+    let [(machine, figures)] = &runs[..] else { panic!("{runs:?}") };
+    assert_eq!((machine.source, machine.workload), (Source::Imported, Workload::UnifiedMemoryPerf));
+    assert_eq!(
+        (machine.gpu.as_str(), machine.compute_capability),
+        (TURING, Some(ComputeCapability(7, 5)))
+    );
+    let at_64 = figures.rows.iter().filter(|row| row.case.shape == Shape::square(64));
+    let times: Vec<_> = at_64.map(|row| (row.case.strategy, row.first.unwrap())).collect();
+    let expected = [
+        (Strategy::Device, 0.055555),
+        (Strategy::Pinned, 0.077777),
+        (Strategy::ZeroCopy, 0.044444),
+        (Strategy::Managed, 0.033333),
+        (Strategy::ManagedPrefetch, 0.011111),
+    ];
+    assert_eq!(times, expected.map(|(strategy, mean)| (strategy, Figure::without_spread(mean))));
+    let unmapped = str::from_utf8(figures.unmapped.as_ref().unwrap()).unwrap();
+    assert!(unmapped.starts_with("column,n,first_s\nUMhntAs,32,0.000222\nCpAsync,32,0.000666\n"));
+    assert_eq!((figures.rows.len(), unmapped.lines().count()), (15, 10));
+    assert_says(remarks.join("\n"), "kept in unmapped.csv");
+    assert_says(remarks.join("\n"), "--gpu NAME names it");
+}
+
+#[test]
+fn damaged_posts_give_the_clean_result() {
+    let partial = format!(
+        "CPU Access Time For matrixMultiplyPerf\nPrinting Average of 20 measurements in (ms)\n{}",
+        other_table()
+    );
+    let legend = "\"UMhint\", // With Hints\n\"0Copy\", // Zero Copy\nSize_KB is one matrix, for UMhint and all\n";
+    let posts = [
+        POST.replace('\t', " "),
+        POST.replace('\t', ""),
+        POST.replace('\t', "\u{a0}").replace('\n', "\r\n\r\n"),
+        POST.replace("\t  ", ",").replace("\t ", ",").replace('\t', ","),
+        POST.replace('\t', ";").replace('.', ","),
+        POST.replace("Printing", &format!("{legend}Printing")),
+        POST.replace("\n16\t", "\nkubelet: probe took 0.5 s\n16\t"),
+        POST.replace("Overall", &format!("{partial}\nOverall")),
+        format!(
+            "{POST}\nPrinting Standard Deviation as % of average of 20 measurements\n{}",
+            other_table()
+        ),
+        format!(
+            "{POST}Verbose mode, printing all results for X\nInstance\t4\t16\t64\n0\t1.000\t2.000\t3.000\n"
+        ),
+        format!(
+            "{POST}\nOverall Time For matrixMultiplyPerf\nPrinting Average of 20 measurements in (MB/s)\n{}",
+            other_table()
+        ),
+        format!("{POST}\nbandwidthTest-H2D, Bandwidth = 6.2 GB/s, Time = 0.005 s, Size = 1.5 MB\n"),
+        each_line(|line| if line.starts_with("Size_KB") { String::new() } else { line.to_owned() }),
+        each_line(|line| format!(">     {line}")),
+        each_line(|line| format!("| 1700000000000 | {line}   |")),
+        each_line(|line| format!("| 1700000000.125 | {line}")),
+        each_line(|line| format!("| 2001-02-03 04:05:06.789 | {line} | stream 1 |")),
+        each_line(|line| format!("2001-02-03T04:05:06.789Z \x1b[0m{line}")),
+        each_line(|line| format!("[   12.345678] Feb 3 04:05:06 node 7: {line}")),
+        each_line(|line| format!("| {} |", line.replace('\t', " | "))),
+    ];
+    let clean = import(POST, &[]).unwrap().runs.remove(0);
+    for post in posts {
+        let runs = import(&post, &[]).unwrap_or_else(|flaw| panic!("{flaw}\n{post}")).runs;
+        let [(machine, figures)] = &runs[..] else { panic!("{} runs in {post}", runs.len()) };
+        assert_eq!(
+            (machine, &figures.rows, &figures.unmapped),
+            (&clean.0, &clean.1.rows, &clean.1.unmapped),
+            "{post}"
+        );
+    }
+}
+
+#[test]
+fn the_header_says_which_column_is_which() {
+    let swapped = POST.replace("MemCopy", "?").replace("UMhint", "MemCopy").replace('?', "Novel");
+    let figures = import(&swapped, &[]).unwrap().runs.remove(0).1;
+    assert_eq!(
+        (figures.rows[0].case.strategy, figures.rows[0].first.unwrap().median),
+        (Strategy::Device, 0.000111)
+    );
+    assert_says(String::from_utf8(figures.unmapped.unwrap()).unwrap(), "Novel,32,0.000555");
+}
+
+#[test]
+fn nothing_but_a_whole_table_of_overall_times_is_the_result() {
+    for (from, to, cause) in [
+        ("Overall", "CPU Access", "only partial times"),
+        ("(ms)", "(MB/s)", "only partial times, bandwidths"),
+        (
+            "Average of 20 measurements in (ms)",
+            "Standard Deviation as % of average of 20",
+            "deviations",
+        ),
+        ("Overall Time For matrixMultiplyPerf", "", "line 10: this table could hold any quantity"),
+        ("Printing Average of 20 measurements in (ms)", "", "could hold any quantity"),
+        ("\t 22.222", "", "line 11: the table has 8 columns after the size, but this row has 7"),
+        (
+            "\t333.333\t444.444\t555.555\t666.666\t777.777\t888.888\n",
+            "\t3\n",
+            "line 12: the table has 8",
+        ),
+        ("888.888\n", "8", "line 12: \"8\" is cut short"),
+        ("44.444\t 55", "nan\t 55", "line 11: \"nan\" is not a possible time"),
+        ("11.111", "-2.000", "not a possible time"),
+        ("  0.111", "  0.000", "not a possible time"),
+        ("\n16\t", "\n17\t", "no square f32 matrix takes 17 KB"),
+        ("\n64\t", "\n16\t", "a second time"),
+        (DEVICE, "", "name it with --gpu"),
+    ] {
+        assert_says(import(&POST.replace(from, to), &[]).expect_err(cause), cause);
+    }
+    let Import { runs, remarks } = import(&format!("{POST}{}", other_table()), &[]).unwrap();
+    assert_eq!(runs.len(), 1);
+    assert_says(&remarks[0], "left out: line 14");
+}
+
+#[test]
+fn a_model_comes_from_the_device_query_that_belongs_to_the_run() {
+    let (t4, rtx, a10) = (query("Tesla T4", "7.5"), query("RTX 2060", "7.5"), query("A10G", "8.6"));
+    let misnamed = POST.replace("Turing", "Hopper").replace("7.5", "8.9");
+    for (post, expected) in [
+        (POST.replace("Turing", "TITAN RTX"), &["TITAN RTX"][..]),
+        (format!("{POST}{t4}{POST}{rtx}"), &["Tesla T4", "RTX 2060"]),
+        (format!("{t4}{POST}{rtx}{POST}"), &["Tesla T4", "RTX 2060"]),
+        (format!("{POST}{POST}{t4}"), &["Tesla T4", "Tesla T4"]),
+        (format!("{POST}{a10}"), &[TURING]),
+        (
+            format!("{}{rtx}{}", POST.replace("Device 0", "Device 1"), t4.replace("0:", "1:")),
+            &["Tesla T4"],
+        ),
+        (format!("{POST}{misnamed}Device 0: \"L4\"\n"), &[TURING, "L4"]),
+        (misnamed, &["Ada (compute capability 8.9)"]),
+    ] {
+        assert_eq!(gpus(&post, &[]), expected, "{post}");
+    }
+}
+
+#[test]
+fn one_name_is_never_given_to_two_gpus() {
+    let ampere = POST.replace("7.5", "8.6");
+    let (two, nameless) = (format!("{POST}{ampere}{POST}"), POST.replace(DEVICE, ""));
+    assert_eq!(gpus(&two, &["T4", "A10G"]), ["T4", "A10G", "T4"]);
+    assert_says(
+        import(&two, &["T4"]).unwrap_err(),
+        "once for each GPU in the file, in this order: Turing",
+    );
+    assert_says(import(&format!("{POST}{nameless}"), &[]).unwrap_err(), "--gpu");
+    assert_eq!(gpus(&format!("{POST}{nameless}"), &["T4"]), ["T4", "T4"]);
+    assert_eq!(
+        gpus(&format!("{}{ampere}", POST.replace("Turing", "T4")), &["A10G"]),
+        ["T4", "A10G"]
+    );
+    assert_eq!(
+        gpus("gpu,strategy,n,ms\nT4,pool,8,1\nL4,pool,8,2\nT4,pool,8,3\n", &[]),
+        ["T4", "L4"]
+    );
+}
+
+#[test]
+fn a_plain_table_gives_medians_and_a_failure_is_not_hidden_by_good_samples() {
+    let table = "strategy,m,n,k,ms,status\n\
+        device,2,4,8,9,\ndevice,2,4,8,1,ok\ndevice,2,4,8,2,ok\ndevice,2,4,8,,skipped\n\
+        pinned,,4,,1,ok\npinned,,4,,0.5,wrong-result\n";
+    let (machine, figures) = import(table, &["GPU"]).unwrap().runs.remove(0);
+    let [device, pinned] = &figures.rows[..] else { panic!("{figures:?}") };
+    assert_eq!(
+        (machine.workload, device.case.dtype, device.case.shape),
+        (Workload::External, Dtype::F32, Shape::new(2, 4, 8))
+    );
+    assert_eq!(device.first, Some(Figure { median: 0.002, interval: Some((0.001, 0.009)) }));
+    assert_eq!((pinned.status, pinned.first), (Status::WrongResult, None));
+    assert_eq!(
+        figures.samples.iter().map(|sample| sample.seconds).collect::<Vec<_>>(),
+        [0.009, 0.001, 0.002, 0.001]
+    );
+}

@@ -1,0 +1,126 @@
+//! Runs that other programs wrote, or that are damaged.
+
+use super::*;
+use crate::hardware::ComputeCapability;
+use crate::sampling::Figure;
+
+const MINIMAL: &str =
+    "strategy,dtype,m,n,k,batch,bytes,free_bytes,status,reason,setup_s,first_s,steady_s\n";
+
+fn minimal(rows: &str) -> Result<(Vec<Row>, Option<error::Flaw>), error::Flaw> {
+    cases::parse(format!("{MINIMAL}{rows}").as_bytes())
+}
+
+fn names(loaded: &Loaded) -> Vec<&str> {
+    loaded.runs.iter().map(|run| run.name.as_str()).collect()
+}
+
+#[test]
+fn the_minimal_columns_are_enough_even_with_no_final_newline() {
+    let (rows, torn) =
+        minimal("pool,f32,8,8,8,1,768,8.5E+10,out-of-memory,,0,0,0\ndevice,f32,8,8,8,,,,ok,,0,2,1")
+            .unwrap();
+    assert_eq!((rows[0].free_bytes, rows[0].first, torn), (Some(85_000_000_000), None, None));
+    assert_eq!((rows[1].bytes, rows[1].steady), (768, Some(Figure::without_spread(1.0))));
+}
+
+#[test]
+fn spaces_after_separators_are_not_text() {
+    let padded = format!(
+        "{}pool, f32, 8, 8, 8, 1, , , failed, \"a,  b\", , , \n",
+        MINIMAL.replace(',', ", ")
+    );
+    assert_eq!(cases::parse(padded.as_bytes()).unwrap().0[0].reason, "a,  b");
+}
+
+#[test]
+fn rows_that_would_give_a_wrong_figure_are_refused() {
+    for (rows, cause) in [
+        ("pool,f32,8,8,8,1,768,,ok,,1,,1\n", "first_s has no value"),
+        ("pool,f32,8,8,8,1,768,,ok,,1,0,1\n", "above zero"),
+        ("pool,f32,8,8,8,1,768,,ok,,-1,2,1\n", "negative"),
+        ("pool,f32,8,8,8,0,768,,ok,,1,2,1\n", "batch is \"0\""),
+        ("pool,f32,8,8,8,1,768,,ok,3,2,1\n", "keep its empty cells"),
+        (
+            "pool,f32,8,8,8,1,768,,ok,,1,2,1\npool,f32,8,8,8,1,768,,ok,,1,3,1\n",
+            "line 3: a second row",
+        ),
+        (
+            "pool,f32,8,8,8,1,768,,failed,\"oops,,,\ndevice,f32,8,8,8,1,768,,ok,,1,3,1\n",
+            "never closes",
+        ),
+    ] {
+        assert_says(minimal(rows).unwrap_err(), cause);
+    }
+    let edited = fixture_file(CASES_FILE).replace(",2.25,", ",9,");
+    assert_says(cases::parse(edited.as_bytes()).unwrap_err(), "do not enclose");
+}
+
+#[test]
+fn machine_json_is_read_as_other_programs_write_it() {
+    let text = "\u{feff}{\"Format\": 1.0, \"GPU\": \" A\\u001b10 \", \"source\": \"Imported\", \"mine\": [],
+        \"notes\": null, \"total_bytes\": 8e9, \"compute_capability\": \"8.6\"}";
+    let expected = Machine {
+        total_bytes: Some(8_000_000_000),
+        compute_capability: Some(ComputeCapability(8, 6)),
+        ..Machine::new("A 10", Source::Imported)
+    };
+    let wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(machine_file::parse(text.as_bytes()).as_ref(), Ok(&expected));
+    assert_eq!(machine_file::parse(&wide), Ok(expected));
+}
+
+#[test]
+fn a_faulty_machine_json_is_refused_with_the_cause() {
+    for (text, cause) in [
+        (r#"{"format": 2, "gpu": {"name": "T4"}}"#, "format 2 is newer"),
+        (r#"{"format": 0, "gpu": "T4", "source": "measured"}"#, "version number"),
+        (r#"{"format": 1, "gpu": "T4"}"#, "missing field `source`"),
+        (
+            r#"{"format": 1, "gpu": "T4", "source": "measured", "free_bytes": -1}"#,
+            "free_bytes: invalid",
+        ),
+        (r#"{"format": 1, "gpu": " ", "source": "measured"}"#, "name is empty"),
+        (r#"{"format": 1, "gp"#, "not a JSON object"),
+    ] {
+        assert_says(machine_file::parse(text.as_bytes()).unwrap_err(), cause);
+    }
+}
+
+#[test]
+fn damaged_runs_are_named_and_the_rest_are_read() {
+    let root = tempfile::tempdir().unwrap();
+    for name in ["a/deep/good", "huge", "no-machine", "no-samples", "torn"] {
+        copy_fixture(&root.path().join(name));
+    }
+    let at = |name| root.path().join(name);
+    fs::File::create(at("huge/cases.csv")).unwrap().set_len(1 << 40).unwrap();
+    fs::remove_file(at("no-machine/machine.json")).unwrap();
+    fs::remove_file(at("no-samples/samples.csv")).unwrap();
+    fs::write(at("torn/cases.csv"), fixture_file(CASES_FILE) + "pool,f32,8,8,8,1,768,,ok,,1,2")
+        .unwrap();
+
+    let loaded = load(&[root.path().to_owned()]).unwrap();
+    assert_eq!(names(&loaded), ["a/deep/good", "no-samples", "torn"]);
+    assert!(loaded.runs.iter().all(|run| run.rows.len() == 13));
+    let [huge, no_machine, torn] = &loaded.damaged[..] else { panic!("{:?}", loaded.damaged) };
+    assert_says(huge, "huge/cases.csv: too large: the limit is 16 MiB");
+    assert_says(no_machine, "no-machine/machine.json: cannot read");
+    assert_says(torn, "torn/cases.csv: line 15: the last row is cut short");
+    assert!(load(&[at("absent")]).unwrap_err().is_bad_input());
+}
+
+#[cfg(unix)]
+#[test]
+fn each_run_is_read_once_under_a_name_of_its_own() {
+    let root = tempfile::tempdir().unwrap();
+    let at = |name| root.path().join(name);
+    copy_fixture(&at("old/run"));
+    copy_fixture(&at("new/run"));
+    for (target, link) in [("old", "old/run/loop"), ("old/run", "old/twin")] {
+        std::os::unix::fs::symlink(at(target), at(link)).unwrap();
+    }
+    let loaded = load(&[at("old"), at("new/run/cases.csv"), at("new"), at("old")]).unwrap();
+    assert_eq!(names(&loaded), ["run", "run (2)"]);
+    assert!(loaded.damaged.is_empty(), "{:?}", loaded.damaged);
+}
