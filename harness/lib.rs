@@ -11,11 +11,27 @@ mod named;
 mod record;
 mod sampling;
 
+#[cfg(feature = "cuda")]
+mod cuda;
+#[cfg(feature = "cuda")]
+mod host;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod bench;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "cli")]
+mod measure;
+#[cfg(feature = "cli")]
 mod report;
+#[cfg(feature = "cli")]
+mod strategy;
+#[cfg(feature = "cli")]
+mod sweep;
+#[cfg(feature = "cli")]
+mod tiling;
 
 #[allow(unused_imports)]
 pub use analysis::public::*;

@@ -4,7 +4,7 @@ mod policy;
 pub(crate) mod size;
 
 pub use policy::ManagedPolicy;
-pub(crate) use policy::{ManagedLimit, ManagedRoom};
+pub(crate) use policy::{ManagedLimit, ManagedRoom, Refusal};
 
 use size::Bytes;
 use std::fmt;

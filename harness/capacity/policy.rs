@@ -1,6 +1,7 @@
 //! The managed policy. Managed memory beyond what is free can hang a GPU until a reboot.
 
 use super::size::Bytes;
+use crate::hardware::MemoryClass;
 use crate::named::{ParseError, named_enum};
 
 named_enum! {
@@ -35,6 +36,14 @@ pub(crate) struct ManagedRoom {
     pub free: u64,
     /// What the host can take, or `None` where the GPU cannot page out to it.
     pub spill: Option<u64>,
+}
+
+impl ManagedRoom {
+    /// `host` gives the usable host memory. It is slow, so it is called only where it counts.
+    pub fn new(limit: ManagedLimit, free: u64, class: MemoryClass, host: impl Fn() -> u64) -> Self {
+        let may_spill = limit.policy() == ManagedPolicy::Over && class.can_oversubscribe();
+        Self { free, spill: may_spill.then(host) }
+    }
 }
 
 /// Why the policy does not allow some managed memory.

@@ -1,29 +1,49 @@
 //! The `oversub` program: one file a verb. Not part of the library's API.
 
+mod check;
 mod compare;
 mod console;
 mod crossovers;
 mod defaults;
 mod exit;
+mod gpus;
 mod import;
+mod probe;
 mod recommend;
 mod report;
+mod run;
 mod runs;
 
-use clap::{Parser, Subcommand};
+use crate::sweep;
+use clap::{CommandFactory, Parser, Subcommand};
 use exit::Exit;
 use std::process::ExitCode;
 
+const EXAMPLES: &str = "Examples:
+  oversub                                    measure, then chart
+  oversub probe                              what this machine can do
+  oversub check --shape 30k                  warn if that GEMM does not fit
+  oversub recommend --gpu h100 --shape 4096  how to allocate for it";
+
 /// Finds the fastest way to allocate CUDA memory at each matrix size, and what happens past capacity.
+///
+/// With no command it runs the default sweep and reports on it. With no GPU it reports on the
+/// results that are built in.
 #[derive(Debug, Parser)]
-#[command(name = "oversub", version)]
+#[command(name = "oversub", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
-    verb: Verb,
+    verb: Option<Verb>,
 }
 
 #[derive(Debug, Subcommand)]
 enum Verb {
+    /// Describe the GPUs, and what each supports
+    Probe(probe::Args),
+    /// Measure
+    Run(Box<run::Args>),
+    /// Warn if, and only if, some data does not fit in free GPU memory
+    Check(check::Args),
     /// List the sizes where one strategy overtakes another
     Crossovers(crossovers::Args),
     /// Draw the charts and write the page
@@ -36,6 +56,11 @@ enum Verb {
     Import(import::Args),
     /// Say what changed between two runs
     Compare(compare::Args),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(oversub completions bash)")]
+    Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    Worker,
 }
 
 pub fn main() -> ExitCode {
@@ -47,12 +72,44 @@ pub fn main() -> ExitCode {
 }
 
 fn execute(cli: Cli) -> anyhow::Result<Exit> {
-    match cli.verb {
+    let Some(verb) = cli.verb else { return main_job() };
+    match verb {
+        Verb::Probe(args) => probe::execute(args),
+        Verb::Run(args) => run::execute(*args),
+        Verb::Check(args) => check::execute(args),
         Verb::Crossovers(args) => crossovers::execute(args),
         Verb::Report(args) => report::execute(args),
         Verb::Recommend(args) => recommend::execute(args),
         Verb::Defaults(args) => defaults::execute(args),
         Verb::Import(args) => import::execute(args),
         Verb::Compare(args) => compare::execute(args),
+        Verb::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "oversub", &mut script);
+            console::print(String::from_utf8_lossy(&script)).map(|()| Exit::Done)
+        }
+        Verb::Worker => Ok(sweep::serve().map(|()| Exit::Done)?),
     }
+}
+
+fn main_job() -> anyhow::Result<Exit> {
+    let mut measured = Vec::new();
+    let outcome = run::measure(&run::Args::default(), |run| {
+        measured.push(run.clone());
+        Ok(())
+    });
+    let exit = measured.first().map_or(Exit::Done, run::verdict);
+    match outcome {
+        Err(error) if is_no_gpu(&error) => {
+            console::note(format_args!("no GPU, so these are the built-in results: {error}"));
+            measured = crate::record::builtin();
+        }
+        other => other?,
+    }
+    report::publish(&measured, std::path::Path::new(report::DEFAULT_FOLDER))?;
+    Ok(exit)
+}
+
+fn is_no_gpu(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(sweep::Error::is_no_gpu)
 }

@@ -38,6 +38,15 @@ named_enum! {
 }
 
 impl Workload {
+    /// alpha and beta of C = alpha A B + beta C.
+    pub fn scalars(self) -> (f64, f64) {
+        if self == Self::CheckBlas { (0.8, 0.4) } else { (1.0, 0.0) }
+    }
+
+    pub fn reads_c(self) -> bool {
+        self.scalars().1 != 0.0
+    }
+
     /// How many passes over the batch `first` covers.
     pub fn passes(self) -> u32 {
         if self == Self::CheckBlas { 10 } else { 1 }
@@ -95,7 +104,9 @@ impl Machine {
 /// What `run` was asked for, which is all that resuming it needs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Settings {
-    /// Empty for the default sweep.
+    /// In the default sweep only `ratios` are under the ballast, and crossovers are bisected.
+    #[serde(default)]
+    pub default_sweep: bool,
     pub shapes: Vec<Shape>,
     /// Sizes given as multiples of capacity.
     pub ratios: Vec<f64>,

@@ -67,6 +67,12 @@ impl Row {
             detail: String::new(),
         }
     }
+
+    /// Adds to the reason.
+    pub fn remark(&mut self, text: impl std::fmt::Display) {
+        let separator = if self.reason.is_empty() { "" } else { "; " };
+        self.reason = format!("{}{separator}{text}", self.reason);
+    }
 }
 
 named_enum! {

@@ -1,5 +1,9 @@
 //! From raw samples to a figure with an interval, and when to stop sampling.
 
+mod rule;
+
+pub(crate) use rule::Rule;
+
 use crate::named::named_enum;
 use serde::{Deserialize, Serialize};
 

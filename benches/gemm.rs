@@ -1,0 +1,53 @@
+//! The strategies under criterion, at sizes that fit. Charts go to `target/criterion/report/`.
+
+use criterion::{AxisScale, BenchmarkId, Criterion, PlotConfiguration, SamplingMode};
+use oversub::bench::{Harness, Prepared};
+use std::time::Duration;
+
+const SIZES: [u64; 4] = [32, 128, 512, 2048];
+
+type Timing = fn(&mut Prepared<'_>, u64) -> anyhow::Result<Duration>;
+
+fn main() -> anyhow::Result<()> {
+    let harness = match Harness::open()? {
+        Ok(harness) => harness,
+        Err(why) => {
+            eprintln!("no GPU, so nothing to benchmark: {why}");
+            return Ok(());
+        }
+    };
+    let mut criterion = Criterion::default()
+        .sample_size(20)
+        .warm_up_time(Duration::from_millis(200))
+        .measurement_time(Duration::from_secs(1))
+        .configure_from_args();
+    group(&mut criterion, &harness, "first", |case, count| case.first(count));
+    group(&mut criterion, &harness, "steady", |case, count| case.steady(count));
+    criterion.final_summary();
+    Ok(())
+}
+
+fn group(criterion: &mut Criterion, harness: &Harness, name: &str, time: Timing) {
+    let mut group = criterion.benchmark_group(name);
+    group.sampling_mode(SamplingMode::Flat);
+    group.plot_config(PlotConfiguration::default().summary_scale(AxisScale::Logarithmic));
+    for n in SIZES {
+        for strategy in Harness::strategies() {
+            match harness.prepare(strategy, n) {
+                Ok(mut case) => {
+                    group.bench_function(BenchmarkId::new(strategy.name(), n), |bencher| {
+                        bencher.iter_custom(|count| time(&mut case, count).unwrap_or_else(fail));
+                    });
+                }
+                Err(why) => eprintln!("{name}/{strategy}/{n} is not measured: {why}"),
+            }
+        }
+    }
+    group.finish();
+}
+
+/// Criterion has no way to fail one benchmark.
+fn fail(error: anyhow::Error) -> Duration {
+    eprintln!("error: {error}");
+    std::process::exit(1)
+}

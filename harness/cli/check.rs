@@ -1,0 +1,54 @@
+use super::console;
+use super::exit::{Exit, bad_input};
+use super::gpus::{Selection, some_bytes};
+use crate::capacity::check_capacity;
+use crate::capacity::size::Bytes;
+use crate::case::{Dtype, Shape};
+use crate::sweep::Worker;
+use anyhow::Context;
+
+#[derive(Debug, clap::Args)]
+#[command(
+    group(clap::ArgGroup::new("need").required(true)),
+    after_help = "Examples:\n  oversub check --shape 30k --dtype f64\n  \
+                  oversub check --bytes 20GiB --free 16GiB --strict || echo 'too big'"
+)]
+pub(super) struct Args {
+    /// Bytes needed, such as 4GiB
+    #[arg(long, value_name = "SIZE", group = "need", value_parser = some_bytes)]
+    bytes: Option<u64>,
+    /// The A, B and C of this GEMM: N or MxNxK
+    #[arg(long, group = "need")]
+    shape: Option<Shape>,
+    /// The number type of --shape
+    #[arg(long, default_value = "f32")]
+    dtype: Dtype,
+    /// Free memory to assume, so that no GPU is needed
+    #[arg(long, value_name = "SIZE")]
+    free: Option<Bytes>,
+    /// The GPU to ask
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    device: usize,
+    /// Exit with 3 if it does not fit
+    #[arg(long)]
+    strict: bool,
+}
+
+pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
+    let needed = args.bytes.or(args.shape.map(|shape| shape.bytes(args.dtype))).unwrap_or(0);
+    if needed == u64::MAX {
+        return Err(bad_input("that takes more bytes than 64 bits can count"));
+    }
+    let free = match args.free {
+        Some(Bytes(free)) => free,
+        None => free_on(args.device).context("cannot read free memory, which --free would give")?,
+    };
+    let Some(warning) = check_capacity(needed, free) else { return Ok(Exit::Done) };
+    console::warn(warning);
+    Ok(if args.strict { Exit::Exceeded } else { Exit::Done })
+}
+
+fn free_on(device: usize) -> anyhow::Result<u64> {
+    Selection::One(device).devices()?;
+    Ok(Worker::start(device)?.describe()?.now.free)
+}

@@ -1,0 +1,63 @@
+//! A run's plan and its results, as sizes by strategies.
+
+use crate::capacity::size::Bytes;
+use crate::case::{Case, Status};
+use crate::record::{Row, Run};
+use crate::sweep::{Description, Gate, Readiness};
+use comfy_table::{CellAlignment, Table, presets};
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(super) fn plan(cases: &[Case], gpu: &Description, gate: &Gate) -> String {
+    let row = |&case: &Case| {
+        let now = Readiness { free: case.capacity.unwrap_or(gpu.now.free), ..gpu.now };
+        let (status, reason) = gate.objection(case, now).unwrap_or((Status::Ok, String::new()));
+        Row { free_bytes: Some(now.free), ..Row::new(case, status, reason) }
+    };
+    let rows: Vec<Row> = cases.iter().map(row).collect();
+    let name = gpu.device.name.escape_debug();
+    format!("{name}: {} cases, as far as the budget goes\n{}", rows.len(), grid(&rows))
+}
+
+pub(super) fn results(run: &Run) -> String {
+    let name = run.machine.gpu.escape_debug();
+    format!("{name}: first time, host to host, in ms\n{}", grid(&run.rows))
+}
+
+/// A strategy that never runs gets a line under the table, not a column.
+fn grid(rows: &[Row]) -> String {
+    let is_barred = |row: &&Row| matches!(row.status, Status::Refused | Status::Unsupported);
+    let shown: BTreeSet<_> = rows.iter().filter(|row| !is_barred(row)).map(|row| row.case.strategy).collect();
+    let mut lines: BTreeMap<_, Vec<&Row>> = BTreeMap::new();
+    for row in rows {
+        lines.entry((row.case.dtype, row.case.capacity, row.bytes, row.case.shape)).or_default().push(row);
+    }
+
+    let mut table = Table::new();
+    let header = ["type", "size", "bytes", "of free"].into_iter().chain(shown.iter().map(|s| s.name()));
+    table.load_preset(presets::NOTHING).set_header(header);
+    for ((dtype, _, bytes, shape), line) in lines {
+        let ratio = line[0].free_bytes.map(|free| format!("{:.2}", bytes as f64 / free as f64));
+        let size = [dtype.to_string(), shape.to_string(), Bytes(bytes).to_string(), ratio.unwrap_or_default()];
+        let cell = |strategy| line.iter().find(|row| row.case.strategy == strategy).map(|row| cell(row));
+        table.add_row(size.into_iter().chain(shown.iter().map(|&s| cell(s).unwrap_or_default())));
+    }
+    table.column_iter_mut().for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+
+    let mut reasons = BTreeMap::new();
+    for row in rows.iter().filter(|row| !row.reason.is_empty()) {
+        reasons.entry((row.case.strategy, row.status)).or_insert(&row.reason);
+    }
+    let reasons = reasons.iter().map(|((strategy, status), reason)| format!("\n{strategy}, {status}: {reason}"));
+    table.to_string() + &reasons.collect::<String>()
+}
+
+fn cell(row: &Row) -> String {
+    match (row.status, row.first) {
+        (Status::Ok, Some(first)) => {
+            let ms = first.median * 1e3;
+            format!("{ms:.*}", (3.0 - ms.log10().floor()).clamp(0.0, 4.0) as usize)
+        }
+        (Status::Ok, None) => "run".to_owned(),
+        (status, _) => status.to_string(),
+    }
+}

@@ -1,0 +1,196 @@
+//! One allocation, which remembers how it was made and is freed that way.
+
+use super::{Error, Gpu, Kind, Result, managed};
+use crate::capacity::ManagedLimit;
+use cudarc::driver::sys::CUdeviceptr;
+use memmap2::{Advice, MmapMut};
+use std::alloc::{self, Layout};
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+const PORTABLE: u32 = 1;
+const DEVICE_MAP: u32 = 2;
+const HUGE_PAGE: usize = 2 << 20;
+
+pub(crate) struct Block {
+    gpu: Arc<Gpu>,
+    bytes: u64,
+    /// Null where the CPU cannot reach it.
+    host: *mut u8,
+    /// Zero where a kernel cannot reach it.
+    address: CUdeviceptr,
+    origin: Origin,
+}
+
+enum Origin {
+    Device,
+    Pool,
+    Pageable(Layout),
+    Pinned,
+    Registered { _pages: MmapMut },
+    Managed,
+}
+
+// SAFETY: a block owns its memory, the CPU reaches it only through `&mut self`, and it makes its
+// context current on whichever thread frees it.
+unsafe impl Send for Block {}
+// SAFETY: a shared reference gives only addresses.
+unsafe impl Sync for Block {}
+
+impl Block {
+    pub fn device(gpu: &Arc<Gpu>, bytes: u64) -> Result<Self> {
+        let (length, mut address) = (begin(gpu, bytes)?, 0);
+        // SAFETY: the pointer is to a live address.
+        unsafe { gpu.driver.cuMemAlloc_v2(&mut address, length) }
+            .map_err(|error| error.allocating(bytes))?;
+        Ok(Self::enter(gpu, bytes, null_mut(), address, Origin::Device))
+    }
+
+    /// From the default pool. It is usable once the GPU has been waited for.
+    pub fn pool(gpu: &Arc<Gpu>, bytes: u64) -> Result<Self> {
+        let (length, mut address) = (begin(gpu, bytes)?, 0);
+        gpu.queueing();
+        // SAFETY: the pointer is to a live address, and null is the default stream.
+        unsafe { gpu.driver.cuMemAllocAsync(&mut address, length, null_mut()) }
+            .map_err(|error| error.allocating(bytes))?;
+        Ok(Self::enter(gpu, bytes, null_mut(), address, Origin::Pool))
+    }
+
+    pub fn pageable(gpu: &Arc<Gpu>, bytes: u64) -> Result<Self> {
+        let short = Error::OutOfMemory { call: "malloc", bytes };
+        let layout = Layout::from_size_align(begin(gpu, bytes)?, 16).map_err(|_| short.clone())?;
+        // SAFETY: `begin` has checked that the size is not zero.
+        let host = unsafe { alloc::alloc_zeroed(layout) };
+        if host.is_null() {
+            return Err(short);
+        }
+        Ok(Self::enter(gpu, bytes, host, 0, Origin::Pageable(layout)))
+    }
+
+    pub fn pinned(gpu: &Arc<Gpu>, bytes: u64) -> Result<Self> {
+        let (length, mut host) = (begin(gpu, bytes)?, null_mut());
+        let map = gpu.device.can_map_host;
+        let flags = if map { PORTABLE | DEVICE_MAP } else { PORTABLE };
+        // SAFETY: the pointer is to a live pointer.
+        unsafe { gpu.driver.cuMemHostAlloc(&mut host, length, flags) }
+            .map_err(|error| error.allocating(bytes))?;
+        let mut block = Self::enter(gpu, bytes, host.cast(), 0, Origin::Pinned);
+        if map {
+            // SAFETY: `host` was just allocated with DEVICE_MAP.
+            unsafe { gpu.driver.cuMemHostGetDevicePointer_v2(&mut block.address, host, 0) }?;
+        }
+        Ok(block)
+    }
+
+    /// Huge pages, pinned after `touch` has faulted them in: the driver would do that on one thread.
+    pub fn registered(gpu: &Arc<Gpu>, bytes: u64, touch: impl FnOnce(&mut [u8])) -> Result<Self> {
+        let length = begin(gpu, bytes)?;
+        let slack = if length >= HUGE_PAGE { HUGE_PAGE } else { 0 };
+        let mut pages = MmapMut::map_anon(length.saturating_add(slack))
+            .map_err(|_| Error::OutOfMemory { call: "mmap", bytes })?;
+        let mut start = 0;
+        if slack > 0 {
+            start = pages.as_ptr().align_offset(HUGE_PAGE);
+            // A kernel without huge pages gives small ones, which only pin more slowly.
+            let _ = pages.advise(Advice::HugePage);
+        }
+        let used = &mut pages[start..start + length];
+        touch(used);
+        let host = used.as_mut_ptr();
+        // SAFETY: the range lies in the mapping, which the block keeps until it is unregistered.
+        unsafe { gpu.driver.cuMemHostRegister_v2(host.cast(), length, PORTABLE) }
+            .map_err(|error| error.allocating(bytes))?;
+        Ok(Self::enter(gpu, bytes, host, 0, Origin::Registered { _pages: pages }))
+    }
+
+    pub fn managed(gpu: &Arc<Gpu>, bytes: u64, limit: ManagedLimit) -> Result<Self> {
+        begin(gpu, bytes)?;
+        let address = managed::allocate(gpu, bytes, limit)?;
+        Ok(Self::enter(gpu, bytes, address as *mut u8, address, Origin::Managed))
+    }
+
+    fn enter(gpu: &Arc<Gpu>, bytes: u64, host: *mut u8, address: u64, origin: Origin) -> Self {
+        let block = Self { gpu: gpu.clone(), bytes, host, address, origin };
+        gpu.ledger.allocated(block.kind(), bytes);
+        block
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.origin {
+            Origin::Device => Kind::Device,
+            Origin::Pool => Kind::Pool,
+            Origin::Pageable(_) => Kind::Pageable,
+            Origin::Pinned => Kind::Pinned,
+            Origin::Registered { .. } => Kind::Registered,
+            Origin::Managed => Kind::Managed,
+        }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// The memory as the CPU sees it, once the work that this layer queued has ended.
+    pub fn host(&mut self) -> Result<&mut [u8]> {
+        let host = self.host_pointer()?;
+        self.gpu.settle()?;
+        // SAFETY: the block owns these bytes and no work is using them. Queueing more needs a view,
+        // which `&mut self` rules out. They come from the kernel or the driver, so they are defined.
+        Ok(unsafe { std::slice::from_raw_parts_mut(host, self.bytes as usize) })
+    }
+
+    pub(super) fn host_pointer(&self) -> Result<*mut u8> {
+        let reachable = !self.host.is_null();
+        reachable.then_some(self.host).ok_or(Error::Misuse("the CPU cannot reach this memory"))
+    }
+
+    pub(super) fn address(&self) -> Result<CUdeviceptr> {
+        let reachable = self.address != 0;
+        reachable.then_some(self.address).ok_or(Error::Misuse("a kernel cannot reach this memory"))
+    }
+
+    fn free(&mut self) -> Result<()> {
+        let driver = self.gpu.driver;
+        // Not every free waits. A failed wait is tried again, since an error that does not recur
+        // leaves the work running; one that does has ended it.
+        let _ = self.gpu.wait().or_else(|_| self.gpu.wait());
+        // SAFETY: each pointer goes, once, to the partner of the call that made it, and nothing is
+        // using the memory.
+        unsafe {
+            match self.origin {
+                Origin::Device => driver.cuMemFree_v2(self.address),
+                Origin::Pool => {
+                    self.gpu.queueing();
+                    driver.cuMemFreeAsync(self.address, null_mut())
+                }
+                Origin::Pageable(layout) => {
+                    alloc::dealloc(self.host, layout);
+                    Ok(())
+                }
+                Origin::Pinned => driver.cuMemFreeHost(self.host.cast()),
+                Origin::Registered { .. } => driver.cuMemHostUnregister(self.host.cast()),
+                Origin::Managed => managed::free(&self.gpu, self.address, self.bytes),
+            }
+        }
+    }
+}
+
+impl Drop for Block {
+    /// Memory that the driver would not take back stays in the ledger, where it shows as a leak.
+    fn drop(&mut self) {
+        if self.free().is_ok() {
+            self.gpu.ledger.freed(self.kind(), self.bytes);
+        }
+    }
+}
+
+/// Readies this thread to allocate, and returns the size as the driver takes it.
+fn begin(gpu: &Gpu, bytes: u64) -> Result<usize> {
+    if bytes == 0 {
+        return Err(Error::Misuse("an allocation of no bytes"));
+    }
+    gpu.bind()?;
+    isize::try_from(bytes)
+        .map(isize::cast_unsigned)
+        .map_err(|_| Error::OutOfMemory { call: "the address space", bytes })
+}

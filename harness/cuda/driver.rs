@@ -1,0 +1,112 @@
+//! Loading the driver.
+
+use super::symbols::{require, symbol_table};
+use super::{Error, Result};
+use cudarc::driver::sys::{
+    self, CUDA_MEMCPY2D, CUcontext, CUdevice, CUdeviceptr, CUfunction, CUmemoryPool, CUmodule,
+    CUstream,
+};
+use std::ffi::{c_char, c_void};
+use std::sync::OnceLock;
+
+symbol_table! {
+    Driver in "the driver" fails with Driver {
+        cuInit(flags: u32);
+        cuDriverGetVersion(version: *mut i32);
+        cuDeviceGetCount(count: *mut i32);
+        cuDeviceGetName(name: *mut c_char, length: i32, device: CUdevice);
+        cuDeviceGetUuid(uuid: *mut [u8; 16], device: CUdevice);
+        cuDeviceGetUuid_v2(uuid: *mut [u8; 16], device: CUdevice);
+        cuDeviceGetPCIBusId(id: *mut c_char, length: i32, device: CUdevice);
+        cuDeviceGetAttribute(value: *mut i32, attribute: i32, device: CUdevice);
+        cuCtxSetCurrent(context: CUcontext);
+        cuCtxSynchronize();
+        cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
+
+        cuMemAlloc_v2(address: *mut CUdeviceptr, bytes: usize);
+        cuMemFree_v2(address: CUdeviceptr);
+        cuMemHostAlloc(host: *mut *mut c_void, bytes: usize, flags: u32);
+        cuMemHostGetDevicePointer_v2(address: *mut CUdeviceptr, host: *mut c_void, flags: u32);
+        cuMemFreeHost(host: *mut c_void);
+        cuMemHostRegister_v2(host: *mut c_void, bytes: usize, flags: u32);
+        cuMemHostUnregister(host: *mut c_void);
+        cuMemAllocAsync(address: *mut CUdeviceptr, bytes: usize, stream: CUstream);
+        cuMemFreeAsync(address: CUdeviceptr, stream: CUstream);
+        cuDeviceGetDefaultMemPool(pool: *mut CUmemoryPool, device: CUdevice);
+        cuMemPoolSetAttribute(pool: CUmemoryPool, attribute: i32, value: *mut c_void);
+        cuMemPoolTrimTo(pool: CUmemoryPool, bytes: usize);
+
+        cuMemAllocManaged(address: *mut CUdeviceptr, bytes: usize, flags: u32);
+        // CUDA 13's header maps these two names to `_v2`, but the exported symbols keep the old
+        // arguments, and are the only forms that every driver has.
+        cuMemPrefetchAsync(address: CUdeviceptr, bytes: usize, to: CUdevice, stream: CUstream);
+        cuMemAdvise(address: CUdeviceptr, bytes: usize, advice: i32, device: CUdevice);
+
+        cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, bytes: usize, stream: CUstream);
+        cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, bytes: usize, stream: CUstream);
+        cuMemcpy2DAsync_v2(copy: *const CUDA_MEMCPY2D, stream: CUstream);
+        cuMemsetD8Async(address: CUdeviceptr, value: u8, bytes: usize, stream: CUstream);
+
+        cuModuleLoadData(module: *mut CUmodule, image: *const c_void);
+        cuModuleUnload(module: CUmodule);
+        cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
+        cuLaunchKernel(
+            function: CUfunction, grid_x: u32, grid_y: u32, grid_z: u32,
+            block_x: u32, block_y: u32, block_z: u32, shared_bytes: u32,
+            stream: CUstream, parameters: *mut *mut c_void, extra: *mut *mut c_void
+        );
+    }
+}
+
+/// What cudarc's contexts, streams and events call, and what frees memory.
+const ESSENTIAL: &[&str] = &[
+    "cuDeviceGet",
+    "cuDeviceGetAttribute",
+    "cuDevicePrimaryCtxRetain",
+    "cuDevicePrimaryCtxRelease_v2",
+    "cuCtxGetCurrent",
+    "cuCtxSetCurrent",
+    "cuCtxSynchronize",
+    "cuStreamCreate",
+    "cuStreamDestroy_v2",
+    "cuStreamWaitEvent",
+    "cuEventCreate",
+    "cuEventDestroy_v2",
+    "cuEventRecord",
+    "cuMemFree_v2",
+    "cuMemFreeHost",
+];
+
+/// cudarc asks every device about memory pools, which older drivers reject.
+const OLDEST_VERSION: i32 = 11020;
+
+impl Driver {
+    /// The initialised driver.
+    pub fn get() -> Result<&'static Self> {
+        static DRIVER: OnceLock<Result<Driver>> = OnceLock::new();
+        DRIVER.get_or_init(Self::load).as_ref().map_err(Error::clone)
+    }
+
+    fn load() -> Result<Self> {
+        // SAFETY: loading the driver runs only its own initialisers.
+        let library = unsafe { sys::is_culib_present().then(|| sys::culib()) };
+        let library = library.ok_or(Error::NoDriver)?;
+        let driver = Self::resolve(library);
+        // SAFETY: 0 is the only flag value.
+        unsafe { driver.cuInit(0) }?;
+        let version = driver.version()?;
+        if version < OLDEST_VERSION {
+            return Err(Error::OldDriver(version));
+        }
+        require(library, "the driver", ESSENTIAL)?;
+        Ok(driver)
+    }
+
+    /// The newest CUDA that the driver supports, as 1000 * major + 10 * minor.
+    pub fn version(&self) -> Result<i32> {
+        let mut version = 0;
+        // SAFETY: the pointer is to a live integer.
+        unsafe { self.cuDriverGetVersion(&mut version) }?;
+        Ok(version)
+    }
+}

@@ -1,0 +1,30 @@
+//! Plain device allocations that bring the limit of memory within seconds' reach.
+
+use crate::cuda::{Block, Gpu, Result};
+use std::sync::Arc;
+
+/// The driver hands out large allocations in pages of this size.
+const PAGE: u64 = 2 << 20;
+
+#[derive(Default)]
+pub(super) struct Ballast(Vec<Block>);
+
+impl Ballast {
+    /// Leaves at most `capacity` free, and returns what is. Call it before every case, since free
+    /// memory drifts as cuBLAS loads kernels.
+    pub fn leave(&mut self, gpu: &Arc<Gpu>, capacity: Option<u64>) -> Result<u64> {
+        let target = capacity.unwrap_or(u64::MAX);
+        let mut free = gpu.free_bytes()?;
+        while free < target.saturating_sub(PAGE.min(target / 256)) && self.0.pop().is_some() {
+            free = gpu.free_bytes()?;
+        }
+        // Most goes in one block and the rest in another, so that drift moves only the small one.
+        for spare in [(target / 16).max(PAGE), 0] {
+            if free > target.saturating_add(spare) {
+                self.0.push(Block::device(gpu, free - target - spare)?);
+                free = gpu.free_bytes()?;
+            }
+        }
+        Ok(free)
+    }
+}

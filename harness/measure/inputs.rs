@@ -1,0 +1,87 @@
+//! The matrices' values: uniform in [-1, 1), and a pure function of their place, so that a check
+//! never has to read the memory that is being measured.
+
+use crate::case::Dtype;
+use crate::tiling::Operand;
+use bytemuck::Pod;
+use half::{bf16, f16};
+use rayon::prelude::*;
+
+/// Less than this many elements are not worth another thread.
+pub(super) const PER_THREAD: usize = 1 << 18;
+
+pub(super) trait Element: Pod + Send + Sync + Into<f64> {
+    fn from_random(bits: i64) -> Self;
+
+    /// Element `index` of an operand, counted through the whole batch.
+    #[inline]
+    fn at(operand: Operand, index: u64) -> Self {
+        let mixed = (3 * index + operand as u64 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let mixed = (mixed ^ (mixed >> 29)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        Self::from_random(mixed.cast_signed())
+    }
+}
+
+impl Element for f64 {
+    fn from_random(bits: i64) -> Self {
+        (bits >> 11) as f64 / (1u64 << 52) as f64
+    }
+}
+
+impl Element for f32 {
+    fn from_random(bits: i64) -> Self {
+        (bits >> 40) as i32 as f32 / (1 << 23) as f32
+    }
+}
+
+impl Element for f16 {
+    fn from_random(bits: i64) -> Self {
+        Self::from_f32(f32::from_random(bits))
+    }
+}
+
+impl Element for bf16 {
+    fn from_random(bits: i64) -> Self {
+        Self::from_bits((f32::from_random(bits).to_bits() >> 16) as u16)
+    }
+}
+
+/// Calls a function that is generic over `Element` with the type that stores `dtype`.
+macro_rules! for_dtype {
+    ($dtype:expr, $function:ident($($argument:expr),*)) => {
+        match $dtype {
+            Dtype::F32 | Dtype::Tf32 => $function::<f32>($($argument),*),
+            Dtype::F64 => $function::<f64>($($argument),*),
+            Dtype::F16 => $function::<half::f16>($($argument),*),
+            Dtype::Bf16 => $function::<half::bf16>($($argument),*),
+        }
+    };
+}
+pub(super) use for_dtype;
+
+pub(super) fn write(bytes: &mut [u8], operand: Operand, dtype: Dtype) {
+    fn write_as<T: Element>(bytes: &mut [u8], operand: Operand) {
+        in_chunks(bytemuck::cast_slice_mut(bytes), |start, chunk: &mut [T]| {
+            for (index, element) in (start as u64..).zip(chunk) {
+                *element = T::at(operand, index);
+            }
+        });
+    }
+    for_dtype!(dtype, write_as(bytes, operand));
+}
+
+/// Fills with NaN of every type.
+pub(super) fn poison(bytes: &mut [u8]) {
+    in_chunks(bytes, |_, chunk| chunk.fill(0xFF));
+}
+
+fn in_chunks<T: Send>(all: &mut [T], work: impl Fn(usize, &mut [T]) + Sync) {
+    let length = 4 * PER_THREAD / size_of::<T>();
+    if all.len() <= length {
+        work(0, all);
+    } else {
+        all.par_chunks_mut(length)
+            .enumerate()
+            .for_each(|(index, chunk)| work(index * length, chunk));
+    }
+}

@@ -1,0 +1,30 @@
+use crate::case::{Dtype, Strategy};
+use crate::cuda::Device;
+use crate::hardware::ComputeCapability;
+
+/// Why `device` cannot run `strategy` in `dtype`, if it cannot.
+pub(crate) fn unsupported(
+    device: &Device,
+    strategy: Strategy,
+    dtype: Dtype,
+) -> Option<&'static str> {
+    use Strategy::*;
+    let before = |major| device.compute_capability < ComputeCapability(major, 0);
+    let tf32_disabled = || std::env::var_os("NVIDIA_TF32_OVERRIDE").is_some_and(|set| set == "0");
+    Some(match (strategy, dtype) {
+        (_, Dtype::Tf32 | Dtype::Bf16) if before(8) => "tf32 and bf16 need compute capability 8.0",
+        (_, Dtype::F16) if before(5) => "f16 needs compute capability 5.0",
+        (_, Dtype::Tf32) if tf32_disabled() => "NVIDIA_TF32_OVERRIDE=0 turns tf32 off",
+        (CublasXt | CublasXtDefault, Dtype::Tf32 | Dtype::F16 | Dtype::Bf16) => {
+            "cuBLASXt multiplies only f32 and f64"
+        }
+        (Registered, _) if !device.can_register_host => "this GPU cannot register host memory",
+        (Pool, _) if !device.has_pools => "this GPU has no memory pools",
+        (ZeroCopy, _) if !device.can_map_host => "this GPU cannot map host memory",
+        _ if strategy.is_managed() && !device.has_managed => "this GPU has no managed memory",
+        (ManagedPrefetch | ManagedAdvise | ManagedTiled, _) if !device.has_concurrent_managed => {
+            "prefetch and advice need concurrent managed access"
+        }
+        _ => return None,
+    })
+}

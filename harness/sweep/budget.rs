@@ -1,0 +1,45 @@
+//! Sharing what is left of a run's time among its cases.
+
+use super::estimate::Estimate;
+
+/// Seconds for `case`, or `None` if it must be skipped.
+///
+/// The cheapest cases are served first, so that a slow one never starves many quick ones. What is
+/// then left buys each of them more samples.
+pub(super) fn allowance(case: Estimate, later: &[Estimate], remaining: f64) -> Option<f64> {
+    let mut all: Vec<_> = later.iter().copied().chain([case]).collect();
+    all.sort_by(|a, b| a.least.total_cmp(&b.least));
+    let (mut least, mut ample, mut dearest) = (0.0, 0.0, f64::NEG_INFINITY);
+    for estimate in all {
+        if least + estimate.least <= remaining {
+            (least, ample, dearest) = (least + estimate.least, ample + estimate.ample, estimate.least);
+        }
+    }
+    let share = if ample <= remaining { 1.0 } else { (remaining - least) / (ample - least) };
+    (case.least <= dearest).then(|| case.least + share * (case.ample - case.least))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn estimate(least: f64, ample: f64) -> Estimate {
+        Estimate { first: 0.0, least, ample }
+    }
+
+    #[test]
+    fn spare_time_is_shared_and_never_exceeds_what_is_worth_taking() {
+        let later = [estimate(1.0, 5.0)];
+        assert_eq!(allowance(estimate(2.0, 6.0), &later, 100.0), Some(6.0));
+        assert_eq!(allowance(estimate(2.0, 6.0), &later, 7.0), Some(4.0));
+        assert_eq!(allowance(estimate(2.0, 6.0), &later, 3.0), Some(2.0));
+    }
+
+    #[test]
+    fn a_slow_case_gives_way_to_quick_ones() {
+        let quick = [estimate(1.0, 1.0); 5];
+        assert_eq!(allowance(estimate(8.0, 9.0), &quick, 10.0), None);
+        assert_eq!(allowance(estimate(1.0, 1.0), &[estimate(20.0, 30.0)], 10.0), Some(1.0));
+        assert_eq!(allowance(estimate(0.1, 1.0), &[], -1.0), None);
+    }
+}

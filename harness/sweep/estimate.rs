@@ -1,0 +1,79 @@
+//! How long a case will take to measure. These guesses only share out the budget: each is corrected
+//! by the strategy's last measured size, and none is ever recorded as a figure.
+
+use crate::case::{Case, Dtype, Strategy};
+use crate::measure::Rates;
+use crate::record::{Row, Workload};
+use std::collections::BTreeMap;
+
+/// Bytes a second at which the host writes inputs and checks C.
+const HOST_RATE: f64 = 20e9;
+const PINNING_RATE: f64 = 2e9;
+const TOUCHING_RATE: f64 = 8e9;
+/// Below this many seconds, latency hides how far off a guess is.
+const TELLING: f64 = 2e-3;
+
+/// Seconds that measuring a case takes.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Estimate {
+    /// One `first`.
+    pub first: f64,
+    /// With a single sample.
+    pub least: f64,
+    /// With all the samples that are worth taking.
+    pub ample: f64,
+}
+
+pub(super) struct Estimator {
+    workload: Workload,
+    /// Measured over guessed, for setup and for first.
+    corrections: BTreeMap<(Strategy, Dtype), [f64; 2]>,
+}
+
+impl Estimator {
+    pub fn new(workload: Workload) -> Self {
+        Self { workload, corrections: BTreeMap::new() }
+    }
+
+    pub fn learn(&mut self, row: &Row, rates: Rates) {
+        let guesses = self.guess(row.case, rates);
+        let known = self.corrections.entry((row.case.strategy, row.case.dtype)).or_insert([1.0; 2]);
+        for ((figure, guess), correction) in [row.setup, row.first].into_iter().zip(guesses).zip(known) {
+            if let Some(figure) = figure.filter(|_| guess > TELLING) {
+                *correction = figure.median / guess;
+            }
+        }
+    }
+
+    pub fn estimate(&self, case: Case, rates: Rates) -> Estimate {
+        let [setup, first] = self.guess(case, rates);
+        let [by_setup, by_first] = *self.corrections.get(&(case.strategy, case.dtype)).unwrap_or(&[1.0; 2]);
+        let host = case.bytes() as f64 / HOST_RATE;
+        let (setup, first) = (setup * by_setup, first * by_first);
+        let sample = first + host;
+        let warm_ups = if case.strategy == Strategy::CublasXt { 5.0 } else { 0.0 };
+        let is_restreamed = !case.strategy.must_fit() && !case.strategy.is_managed();
+        let with_steady = if is_restreamed { 1.0 } else { 2.0 };
+        let least = setup + sample * (warm_ups + with_steady + if first < 1.0 { 1.0 } else { 0.0 });
+        let one_round = least + sample * 4.0;
+        Estimate { first, least, ample: (7.0 * one_round).clamp(0.6, 1.5).max(one_round) }
+    }
+
+    /// Setup and first.
+    fn guess(&self, case: Case, rates: Rates) -> [f64; 2] {
+        use Strategy::*;
+        let (bytes, passes) = (case.bytes() as f64, f64::from(self.workload.passes()));
+        let (compute, link) = (passes * case.flops() / rates.flops, bytes / rates.link.inward);
+        let tile_traffic = |side: f64| passes * case.flops() * case.dtype.bytes() as f64 / side;
+        let tiled = |side| compute.max(tile_traffic(side) / rates.link.inward).max(passes * link);
+        let first = match case.strategy {
+            Pinned | Registered | Pool | ManagedPrefetch | Evict => compute + link,
+            Device | Managed | ManagedAdvise => compute + 6.0 * link,
+            Streamed | ManagedTiled | CublasXt => tiled(f64::INFINITY),
+            CublasXtDefault => tiled(512.0),
+            ZeroCopy => tiled(128.0),
+        };
+        let rate = if matches!(case.strategy, Pinned | Pool | ZeroCopy) { PINNING_RATE } else { TOUCHING_RATE };
+        [bytes / rate, first]
+    }
+}

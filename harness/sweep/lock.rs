@@ -1,0 +1,24 @@
+//! Keeps two runs off one GPU. The kernel releases the lock however its holder ends.
+
+use crate::cuda::Device;
+use rustix::fs::{Mode, OFlags};
+use std::fs::{File, TryLockError};
+
+pub(crate) struct GpuLock {
+    _file: Option<File>,
+}
+
+impl GpuLock {
+    /// `None` if another run holds it. Where no file can be locked, NVML's process count remains.
+    pub fn take(device: &Device) -> Option<Self> {
+        let path = std::env::temp_dir().join(format!("oversub-{}.lock", device.uuid));
+        // Reading is enough to lock, so another user's file serves. It is never written.
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let open = |flags| rustix::fs::open(&path, flags, Mode::from_raw_mode(0o444));
+        let file = open(flags).or_else(|_| open(flags | OFlags::CREATE)).ok().map(File::from);
+        match file.as_ref().map(File::try_lock) {
+            Some(Err(TryLockError::WouldBlock)) => None,
+            _ => Some(Self { _file: file }),
+        }
+    }
+}

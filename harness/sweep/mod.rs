@@ -1,0 +1,19 @@
+//! Running many cases: the plan, its budget, and the worker process that does all CUDA work.
+
+mod budget;
+mod estimate;
+mod gate;
+mod lock;
+mod numa;
+pub(crate) mod plan;
+mod protocol;
+mod runner;
+mod serve;
+mod worker;
+
+pub(crate) use gate::Gate;
+pub(crate) use lock::GpuLock;
+pub(crate) use protocol::{Description, Readiness};
+pub(crate) use runner::{Observer, Sweep};
+pub(crate) use serve::serve;
+pub(crate) use worker::{Error, Worker, stop_on_signals};

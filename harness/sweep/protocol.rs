@@ -1,0 +1,83 @@
+//! What a parent and its worker say to each other: one line of JSON each way.
+
+use crate::capacity::ManagedPolicy;
+use crate::case::Dtype;
+use crate::cuda::{self, Device};
+use crate::host::HostMemory;
+use crate::measure::Order;
+use crate::record::{Machine, Source};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// Marks a reply, since libraries may also write to standard output.
+pub(super) const REPLY: &str = "oversub-reply ";
+
+/// The worker applies the ceiling to each policy itself.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Request {
+    Count,
+    Describe,
+    Calibrate(Dtype),
+    Prepare { capacity: Option<u64> },
+    Measure(Order, ManagedPolicy),
+    Limits(HostMemory, ManagedPolicy),
+}
+
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Failure {
+    pub is_no_gpu: bool,
+    pub message: String,
+}
+
+impl From<cuda::Error> for Failure {
+    fn from(error: cuda::Error) -> Self {
+        Self { is_no_gpu: error.is_no_gpu(), message: error.to_string() }
+    }
+}
+
+impl Failure {
+    pub(super) fn new(cause: impl ToString) -> Self {
+        Self { is_no_gpu: false, message: cause.to_string() }
+    }
+}
+
+/// The things that can change from one case to the next.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Readiness {
+    pub free: u64,
+    pub host: HostMemory,
+    /// Whether another process is using the GPU, where that is known.
+    pub shared: Option<bool>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Description {
+    pub device: Device,
+    pub total: u64,
+    pub now: Readiness,
+    /// Why nothing can be measured, such as a missing cuBLAS.
+    pub obstacle: Option<String>,
+    pub environment: BTreeMap<String, String>,
+}
+
+impl Description {
+    /// Without NVML to ask, by whether more is in use than a context and a desktop explain.
+    pub fn is_shared(&self) -> bool {
+        self.now.shared.unwrap_or(self.total.saturating_sub(self.now.free) > 2 << 30)
+    }
+
+    pub fn machine(&self) -> Machine {
+        let device = &self.device;
+        Machine {
+            compute_capability: Some(device.compute_capability),
+            memory_class: Some(device.memory_class),
+            card: Some(device.uuid.chars().take(8).collect()),
+            total_bytes: Some(self.total),
+            free_bytes: Some(self.now.free),
+            host_bytes: Some(self.now.host.limit()),
+            environment: self.environment.clone(),
+            ..Machine::new(&device.name, Source::Measured)
+        }
+    }
+}

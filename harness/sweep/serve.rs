@@ -1,0 +1,119 @@
+//! The worker's side. It sees one GPU, which is therefore number 0.
+
+use super::numa;
+use super::protocol::{Description, Failure, REPLY, Readiness, Request};
+use crate::capacity::ManagedLimit;
+use crate::cuda::{self, Gpu};
+use crate::host::HostMemory;
+use crate::measure::{self, Monitor, Station};
+use serde::Serialize;
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::sync::Arc;
+use sysinfo::{CpuRefreshKind, RefreshKind, System};
+
+/// Variables that change speed or arithmetic. None holds a path or a name.
+const RECORDED_VARIABLES: [&str; 9] = [
+    "NVIDIA_TF32_OVERRIDE",
+    "CUBLAS_WORKSPACE_CONFIG",
+    "CUBLAS_EMULATION_STRATEGY",
+    "CUBLAS_EMULATE_SINGLE_PRECISION",
+    "CUBLAS_EMULATE_DOUBLE_PRECISION",
+    "CUDA_LAUNCH_BLOCKING",
+    "CUDA_MODULE_LOADING",
+    "CUDA_DEVICE_MAX_CONNECTIONS",
+    "CUDA_MANAGED_FORCE_DEVICE_ALLOC",
+];
+
+/// Answers requests until its input closes.
+pub(crate) fn serve() -> io::Result<()> {
+    // A worker that is stuck in a call would never see its input close.
+    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+    let mut server = Server::default();
+    for line in io::stdin().lines() {
+        let reply = serde_json::to_string(&server.answer(serde_json::from_str(&line?)?))?;
+        if writeln!(io::stdout(), "\n{REPLY}{reply}").is_err() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Server {
+    station: Option<Station>,
+    gpu: Option<Arc<Gpu>>,
+}
+
+impl Server {
+    fn answer(&mut self, request: Request) -> Result<Value, Failure> {
+        let limit = |policy| ManagedLimit::new(policy).map_err(Failure::new);
+        match request {
+            Request::Count => reply(cuda::device_count()?),
+            Request::Describe => reply(self.describe()?),
+            Request::Calibrate(dtype) => reply(self.station()?.calibrate(dtype)?),
+            Request::Prepare { capacity } => {
+                let station = self.station()?;
+                let free = station.set_capacity(capacity)?;
+                reply(Readiness { free, host: HostMemory::read(), shared: station.monitor.is_shared() })
+            }
+            Request::Measure(order, policy) => reply(self.station()?.measure(order, limit(policy)?)),
+            Request::Limits(host, policy) => reply(measure::limits(&self.gpu()?, limit(policy)?, host)?),
+        }
+    }
+
+    fn gpu(&mut self) -> cuda::Result<Arc<Gpu>> {
+        if let Some(gpu) = &self.gpu {
+            return Ok(gpu.clone());
+        }
+        let gpu = Gpu::open(0)?;
+        numa::stay_near(&gpu.device);
+        Ok(self.gpu.insert(gpu).clone())
+    }
+
+    fn station(&mut self) -> cuda::Result<&mut Station> {
+        let station = match self.station.take() {
+            Some(station) => station,
+            None => Station::new(self.gpu()?)?,
+        };
+        Ok(self.station.insert(station))
+    }
+
+    fn describe(&mut self) -> cuda::Result<Description> {
+        let gpu = self.gpu()?;
+        let cublas = self.station().map(|station| station.bench.blas.version);
+        let (monitor, (free, total)) = (Monitor::new(&gpu.device), gpu.memory()?);
+        let cuda = gpu.device.driver_version;
+        let facts = [
+            ("oversub", Some(env!("CARGO_PKG_VERSION").to_owned())),
+            ("driver", monitor.driver()),
+            ("cuda", Some(format!("{}.{}", cuda / 1000, cuda % 1000 / 10))),
+            ("cublas", cublas.as_ref().ok().map(|[a, b, c]| format!("{a}.{b}.{c}"))),
+            ("link", monitor.link()),
+            ("numa_node", numa::node(&gpu.device).map(|node| node.to_string())),
+            ("cpu", cpu()),
+            ("threads", Some(rayon::current_num_threads().to_string())),
+        ];
+        let variables = RECORDED_VARIABLES.map(|name| (name, std::env::var(name).ok()));
+        let environment: BTreeMap<_, _> = (facts.into_iter().chain(variables))
+            .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+            .collect();
+        Ok(Description {
+            device: gpu.device.clone(),
+            total,
+            now: Readiness { free, host: HostMemory::read(), shared: monitor.is_shared() },
+            obstacle: cublas.err().map(|error| error.to_string()),
+            environment,
+        })
+    }
+}
+
+fn reply(value: impl Serialize) -> Result<Value, Failure> {
+    serde_json::to_value(value).map_err(Failure::new)
+}
+
+fn cpu() -> Option<String> {
+    let system = System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
+    Some(system.ok()?.cpus().first()?.brand().trim().to_owned())
+}

@@ -1,0 +1,175 @@
+//! The parent's side of a worker: starting it, asking with a deadline, and ending it.
+
+use super::protocol::{Description, Failure, REPLY, Readiness, Request};
+use crate::capacity::ManagedPolicy;
+use crate::case::Dtype;
+use crate::hardware::Limits;
+use crate::host::HostMemory;
+use crate::measure::{Measured, Order, Rates};
+use serde::de::DeserializeOwned;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
+const STOP_SIGNALS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
+/// For everything but measuring. Starting a cold driver on a large node can take half of it.
+const PATIENCE: Duration = Duration::from_secs(60);
+const LIMITS_PATIENCE: Duration = Duration::from_secs(1800);
+/// Unpinning 100 GB takes a dying process several seconds.
+const TIME_TO_DIE: Duration = Duration::from_secs(30);
+const TIME_TO_LEAVE: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(50);
+
+static STOP: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// From now on Ctrl-C and SIGTERM end the request in hand with `Error::Interrupted`.
+pub(crate) fn stop_on_signals() -> io::Result<()> {
+    STOP_SIGNALS.iter().try_for_each(|&signal| signal_hook::flag::register(signal, STOP.clone()).map(drop))
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    Failed(#[from] Failure),
+    #[error("the worker gave no answer in {:.1} s", .0.as_secs_f64())]
+    TimedOut(Duration),
+    #[error("the worker crashed ({0})")]
+    Crashed(ExitStatus),
+    #[error("interrupted")]
+    Interrupted,
+    #[error("worker process {0} will not die, so the GPU is probably hung and may need a reboot")]
+    Unkillable(u32),
+    #[error("cannot run a worker process: {0}")]
+    Io(#[from] io::Error),
+}
+
+impl Error {
+    pub fn is_no_gpu(&self) -> bool {
+        matches!(self, Self::Failed(failure) if failure.is_no_gpu)
+    }
+}
+
+pub(crate) struct Worker {
+    child: Child,
+    replies: Receiver<String>,
+}
+
+impl Worker {
+    /// How many GPUs are visible.
+    pub fn count() -> Result<usize, Error> {
+        Self::spawn(None)?.ask(&Request::Count, PATIENCE)
+    }
+
+    /// A worker that sees only the visible GPU numbered `device`: other GPUs change how managed
+    /// memory behaves.
+    pub fn start(device: usize) -> Result<Self, Error> {
+        let only = match std::env::var(VISIBLE_DEVICES) {
+            Ok(list) => list.split(',').nth(device).unwrap_or_default().trim().to_owned(),
+            Err(_) => device.to_string(),
+        };
+        Self::spawn(Some(only))
+    }
+
+    fn spawn(visible: Option<String>) -> Result<Self, Error> {
+        // The link still leads to this very program after its file has been replaced.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("oversub").arg("worker").stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.envs(visible.map(|only| (VISIBLE_DEVICES, only)));
+        // Ctrl-C goes to the parent alone, which decides what becomes of the worker.
+        let mut child = command.process_group(0).spawn()?;
+        let output = child.stdout.take().ok_or_else(|| io::Error::other("it has no output"))?;
+        let (sender, replies) = mpsc::channel();
+        std::thread::Builder::new().spawn(move || {
+            let lines = BufReader::new(output).split(b'\n').map_while(Result::ok);
+            lines
+                .filter_map(|line| Some(str::from_utf8(&line).ok()?.strip_prefix(REPLY)?.to_owned()))
+                .try_for_each(|reply| sender.send(reply))
+        })?;
+        Ok(Self { child, replies })
+    }
+
+    pub fn describe(&mut self) -> Result<Description, Error> {
+        self.ask(&Request::Describe, PATIENCE)
+    }
+
+    pub fn calibrate(&mut self, dtype: Dtype) -> Result<Rates, Error> {
+        self.ask(&Request::Calibrate(dtype), PATIENCE)
+    }
+
+    pub fn prepare(&mut self, capacity: Option<u64>) -> Result<Readiness, Error> {
+        self.ask(&Request::Prepare { capacity }, PATIENCE)
+    }
+
+    pub fn measure(&mut self, order: Order, managed: ManagedPolicy, timeout: Duration) -> Result<Measured, Error> {
+        self.ask(&Request::Measure(order, managed), timeout)
+    }
+
+    pub fn limits(&mut self, host: HostMemory, managed: ManagedPolicy) -> Result<Limits, Error> {
+        self.ask(&Request::Limits(host, managed), LIMITS_PATIENCE)
+    }
+
+    /// After any error but `Failed`, the worker is gone.
+    fn ask<T: DeserializeOwned>(&mut self, request: &Request, timeout: Duration) -> Result<T, Error> {
+        let line = serde_json::to_string(request).map_err(io::Error::from)? + "\n";
+        if let Some(input) = &mut self.child.stdin {
+            // If it has died, its closed output says so below.
+            let _ = input.write_all(line.as_bytes());
+        }
+        let start = Instant::now();
+        let error = loop {
+            if STOP.load(Ordering::Relaxed) {
+                break Error::Interrupted;
+            }
+            match self.replies.recv_timeout(POLL) {
+                Ok(reply) => {
+                    let reply: Result<T, Failure> = serde_json::from_str(&reply).map_err(io::Error::from)?;
+                    return Ok(reply?);
+                }
+                Err(RecvTimeoutError::Timeout) if start.elapsed() < timeout => {}
+                Err(RecvTimeoutError::Timeout) => break Error::TimedOut(timeout),
+                Err(RecvTimeoutError::Disconnected) => {
+                    let status = self.end()?;
+                    // A batch system signals every process of a job, and that is no crash.
+                    let was_stopped = status.signal().is_some_and(|s| STOP_SIGNALS.contains(&s));
+                    return Err(if was_stopped { Error::Interrupted } else { Error::Crashed(status) });
+                }
+            }
+        };
+        self.kill()?;
+        Err(error)
+    }
+
+    /// Lets it free what it holds and leave, and kills it if it does not.
+    pub fn end(&mut self) -> Result<ExitStatus, Error> {
+        self.child.stdin = None;
+        self.wait(TIME_TO_LEAVE)?.map_or_else(|| self.kill(), Ok)
+    }
+
+    fn kill(&mut self) -> Result<ExitStatus, Error> {
+        self.child.stdin = None;
+        self.child.kill()?;
+        self.wait(TIME_TO_DIE)?.ok_or(Error::Unkillable(self.child.id()))
+    }
+
+    fn wait(&mut self, patience: Duration) -> io::Result<Option<ExitStatus>> {
+        let start = Instant::now();
+        while self.child.try_wait()?.is_none() && start.elapsed() < patience {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        self.child.try_wait()
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if self.child.stdin.is_some() {
+            let _ = self.end();
+        }
+    }
+}

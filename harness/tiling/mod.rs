@@ -1,0 +1,39 @@
+//! Planning a GEMM whose matrices stay on the host. Pure: no CUDA and no clock.
+
+mod cache;
+mod schedule;
+mod search;
+mod simulate;
+#[cfg(test)]
+mod tests;
+mod tiles;
+
+pub(crate) use cache::Cache;
+pub(crate) use schedule::{Lane, Op, Operand, Part, Schedule, Tile};
+pub(crate) use search::plan;
+pub(crate) use simulate::Speeds;
+pub(crate) use tiles::Tiling;
+
+use crate::case::Shape;
+
+/// Tiles start on the boundary that cuBLAS's fastest kernels need.
+const ALIGNMENT: u64 = 256;
+
+/// What is to be multiplied.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Problem {
+    pub shape: Shape,
+    pub batch: u64,
+    /// Bytes an element takes.
+    pub element: u64,
+    /// Whether C goes to the device before it is computed.
+    pub loads_c: bool,
+}
+
+impl Problem {
+    /// Room for a tile, up to where the next can start.
+    fn room(&self, rows: u64, columns: u64) -> u64 {
+        let bytes = rows.saturating_mul(columns).saturating_mul(self.element);
+        bytes.checked_next_multiple_of(ALIGNMENT).unwrap_or(u64::MAX)
+    }
+}

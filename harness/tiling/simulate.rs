@@ -1,0 +1,88 @@
+//! How long a schedule should take. It only ranks plans: no figure from here is ever reported.
+
+use super::{Lane, Op, Schedule, Tile};
+use crate::case::Shape;
+use crate::hardware::LinkRates;
+
+/// Seconds that any step takes, whatever its size.
+const LATENCY: f64 = 5e-6;
+/// A column of a strided copy costs about as much as this many more bytes.
+const COLUMN_BYTES: f64 = 300.0;
+/// Reading and writing a tile of C costs about as much as this much more of k.
+const EPILOGUE_DEPTH: f64 = 96.0;
+/// Tiles of C that cuBLAS gives to one multiprocessor, with their speed relative to the largest.
+const KERNEL_TILES: [(u64, u64, f64); 3] = [(128, 256, 1.0), (128, 128, 0.93), (64, 64, 0.6)];
+
+/// What was measured of the machine.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Speeds {
+    pub link: LinkRates,
+    /// Operations a second on resident matrices.
+    pub flops: f64,
+    pub multiprocessors: u64,
+}
+
+impl Speeds {
+    /// The share of the resident rate that a GEMM reaches, given that its last wave may not fill the GPU.
+    pub(super) fn efficiency(&self, rows: u64, columns: u64) -> f64 {
+        let efficiencies = KERNEL_TILES.map(|(height, width, speed)| {
+            let tiles = rows.div_ceil(height) * columns.div_ceil(width);
+            let slots = tiles.next_multiple_of(self.multiprocessors.max(1));
+            speed * rows as f64 * columns as f64 / (slots as f64 * (height * width) as f64)
+        });
+        efficiencies.into_iter().fold(0.0, f64::max)
+    }
+
+    /// Seconds for a step with the machine to itself.
+    fn alone(&self, op: Op, shape: Shape) -> f64 {
+        let copy = |tile: Tile, whole_rows: u64, rate: f64| {
+            let gaps = if tile.part.rows < whole_rows { tile.part.columns } else { 0 };
+            (tile.bytes() as f64 + gaps as f64 * COLUMN_BYTES) / rate
+        };
+        let compute = |c: Tile, depth: u64| {
+            let area = c.part.rows as f64 * c.part.columns as f64;
+            let rate = self.flops * self.efficiency(c.part.rows, c.part.columns);
+            2.0 * area * (depth as f64 + EPILOGUE_DEPTH) / rate
+        };
+        LATENCY
+            + match op {
+                Op::Load(operand, tile) => {
+                    copy(tile, operand.whole(shape, 0).rows, self.link.inward)
+                }
+                Op::Store(tile) => copy(tile, shape.m, self.link.outward),
+                Op::Multiply { a, c, .. } => compute(c, a.part.columns),
+                Op::Narrow { c, .. } => compute(c, 0),
+            }
+    }
+
+    pub(super) fn seconds(&self, schedule: &Schedule, shape: Shape) -> f64 {
+        let steps = &schedule.steps;
+        let shared = (self.link.duplex / (self.link.inward + self.link.outward)).min(1.0);
+        let next = |lane: usize, from: usize| {
+            let index = (from..steps.len()).find(|&index| steps[index].op.lane() as usize == lane);
+            index.map_or((steps.len(), 0.0), |index| (index, self.alone(steps[index].op, shape)))
+        };
+        // Each lane's current step, and the seconds of it that remain.
+        let mut lanes = [0, 1, 2].map(|lane| next(lane, 0));
+        let mut now = 0.0;
+        loop {
+            let running = lanes.map(|(index, _)| {
+                steps.get(index).is_some_and(|step| {
+                    step.after.iter().zip(&lanes).all(|(after, lane)| *after < Some(lane.0))
+                })
+            });
+            let both_ways = running[Lane::In as usize] && running[Lane::Out as usize];
+            let pace =
+                |lane| if both_ways && lane != Lane::Compute as usize { shared } else { 1.0 };
+            let ends = (0..3).filter(|&lane| running[lane]).map(|l| (lanes[l].1 / pace(l), l));
+            let Some((elapsed, ended)) = ends.min_by(|a, b| a.0.total_cmp(&b.0)) else {
+                return now;
+            };
+            now += elapsed;
+            for lane in (0..3).filter(|&lane| running[lane]) {
+                lanes[lane].1 -= elapsed * pace(lane);
+            }
+            lanes[ended] = next(ended, lanes[ended].0 + 1);
+        }
+    }
+}
