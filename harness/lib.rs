@@ -39,3 +39,5 @@ pub use capacity::{ManagedPolicy, Oversubscription, check_capacity};
 pub use case::{Dtype, Shape, Strategy};
 pub use hardware::MemoryClass;
 pub use named::ParseError;
+#[cfg(fuzzing)]
+pub use record::fuzzing;
