@@ -96,19 +96,23 @@ fn encode_cell(row: &Row, column: Column) -> String {
     }
 }
 
-/// The rows, and a remark if a torn last one was left out.
-pub(super) fn parse(bytes: &[u8]) -> Result<(Vec<Row>, Option<Flaw>), Flaw> {
+/// The rows, and what was left out of them.
+pub(super) fn parse(bytes: &[u8]) -> Result<(Vec<Row>, Vec<Flaw>), Flaw> {
     let text = decode(bytes);
     let mut table = Table::<Column>::parse(&text)?;
     let mut torn = table.drop_torn_row();
     let mut rows: Vec<Row> = Vec::new();
+    let mut stale = None;
     let mut seen = HashMap::new();
     for record in table.records()? {
         if record.ends_the_file() && lacks_its_stop(&record) {
             torn = Some(record.torn());
             break;
         }
-        let row = parse_row(&record)?;
+        let mut row = parse_row(&record)?;
+        if drop_stale_intervals(&mut row) && stale.is_none() {
+            stale = Some(record.flaw("intervals that do not enclose their medians, from here on"));
+        }
         let place = *seen.entry(row.case).or_insert(rows.len());
         match rows.get(place) {
             None => rows.push(row),
@@ -122,7 +126,16 @@ pub(super) fn parse(bytes: &[u8]) -> Result<(Vec<Row>, Option<Flaw>), Flaw> {
             }
         }
     }
-    Ok((rows, torn))
+    Ok((rows, stale.into_iter().chain(torn).collect()))
+}
+
+/// A median that was edited has an unknown spread. Returns whether the row had one.
+fn drop_stale_intervals(row: &mut Row) -> bool {
+    let figures = [&mut row.setup, &mut row.first, &mut row.steady].into_iter().flatten();
+    let dropped = figures.filter_map(|Figure { median, interval }| {
+        interval.take_if(|(low, high)| !(*low..=*high).contains(median))
+    });
+    dropped.count() > 0
 }
 
 /// Whether the file was cut in or just before the last cell of a measured row.
@@ -190,10 +203,6 @@ fn figure(
 ) -> Result<Option<Figure>, Flaw> {
     let [middle, low, high] = columns;
     let Some(median) = record.seconds(middle, least)? else { return Ok(None) };
-    let interval = match (record.seconds(low, least)?, record.seconds(high, least)?) {
-        (None, None) => None,
-        (Some(low), Some(high)) if (low..=high).contains(&median) => Some((low, high)),
-        _ => return Err(record.refuse(middle, format!("which {low} and {high} do not enclose"))),
-    };
+    let interval = record.seconds(low, least)?.zip(record.seconds(high, least)?);
     Ok(Some(Figure { median, interval }))
 }

@@ -61,7 +61,7 @@ fn check_rows(rows: &[Row]) {
         );
     }
     let written = [cases::header(), cases::encode(rows)].concat();
-    assert_eq!(cases::parse(&written).unwrap(), (rows.to_vec(), None));
+    assert_eq!(cases::parse(&written).unwrap(), (rows.to_vec(), vec![]));
 }
 
 fn check_samples(read: &[Sample]) {

@@ -13,7 +13,7 @@ const BUILTIN: &[(&str, &[u8], &[u8])] = include!(concat!(env!("OUT_DIR"), "/bui
 #[derive(Debug, Default)]
 pub(crate) struct Loaded {
     pub runs: Vec<Run>,
-    /// What was left out: whole runs, folders that cannot be read, and torn last rows.
+    /// What was left out: whole runs, folders that cannot be read, torn last rows and stale intervals.
     pub damaged: Vec<Error>,
 }
 
@@ -31,11 +31,11 @@ pub(crate) fn load(dirs: &[PathBuf]) -> Result<Loaded, Error> {
         for entry in walk.into_iter().filter_entry(first_visit) {
             match entry {
                 Ok(entry) if holds_run(entry.path()) => match read(entry.path()) {
-                    Ok((mut run, torn)) => {
+                    Ok((mut run, left_out)) => {
                         let name = relative_name(entry.path(), root).unwrap_or(run.name);
                         run.name = unique(&name, &mut names);
                         loaded.runs.push(run);
-                        loaded.damaged.extend(torn);
+                        loaded.damaged.extend(left_out);
                     }
                     Err(error) => loaded.damaged.push(error),
                 },
@@ -85,12 +85,15 @@ pub(super) fn own_name(dir: &Path) -> String {
     full.file_name().map_or("run".to_owned(), |name| one_line(&name.to_string_lossy()))
 }
 
-fn read(dir: &Path) -> Result<(Run, Option<Error>), Error> {
+fn read(dir: &Path) -> Result<(Run, Vec<Error>), Error> {
     let machine = read_machine(dir)?;
     let path = dir.join(CASES_FILE);
     let bytes = read_regular(&path, cases::LARGEST_FILE)?;
-    let (rows, torn) = cases::parse(&bytes).map_err(|flaw| flaw.in_file(&path))?;
-    Ok((Run { name: own_name(dir), machine, rows }, torn.map(|flaw| flaw.in_file(&path))))
+    let (rows, left_out) = cases::parse(&bytes).map_err(|flaw| flaw.in_file(&path))?;
+    Ok((
+        Run { name: own_name(dir), machine, rows },
+        left_out.into_iter().map(|flaw| flaw.in_file(&path)).collect(),
+    ))
 }
 
 /// The folder that `path` means: itself, or the run that it is a file of.

@@ -89,9 +89,9 @@ fn check_format(field: Option<&Value>) -> Result<u32, Flaw> {
     }
 }
 
-/// A GPU's name on one line.
+/// A GPU's name on one line with plain spaces, so that its runs stay together.
 pub(super) fn gpu_name(text: &str) -> Result<String, Flaw> {
-    let name = one_line(text);
+    let name = one_line(text).split_whitespace().collect::<Vec<_>>().join(" ");
     match name.chars().count() {
         0 => Err(Flaw::new("the GPU's name is empty")),
         1..=LONGEST_GPU_NAME => Ok(name),

@@ -7,7 +7,7 @@ use crate::sampling::Figure;
 const MINIMAL: &str =
     "strategy,dtype,m,n,k,batch,bytes,free_bytes,status,reason,setup_s,first_s,steady_s\n";
 
-fn minimal(rows: &str) -> Result<(Vec<Row>, Option<error::Flaw>), error::Flaw> {
+fn minimal(rows: &str) -> Result<(Vec<Row>, Vec<error::Flaw>), error::Flaw> {
     cases::parse(format!("{MINIMAL}{rows}").as_bytes())
 }
 
@@ -20,7 +20,7 @@ fn the_minimal_columns_are_enough_even_with_no_final_newline() {
     let (rows, torn) =
         minimal("pool,f32,8,8,8,1,768,8.5E+10,out-of-memory,,0,0,0\ndevice,f32,8,8,8,,,,ok,,0,2,1")
             .unwrap();
-    assert_eq!((rows[0].free_bytes, rows[0].first, torn), (Some(85_000_000_000), None, None));
+    assert_eq!((rows[0].free_bytes, rows[0].first, torn), (Some(85_000_000_000), None, vec![]));
     assert_eq!((rows[1].bytes, rows[1].steady), (768, Some(Figure::without_spread(1.0))));
 }
 
@@ -52,8 +52,15 @@ fn rows_that_would_give_a_wrong_figure_are_refused() {
     ] {
         assert_says(minimal(rows).unwrap_err(), cause);
     }
+}
+
+#[test]
+fn an_edited_median_loses_its_interval_and_that_is_said() {
     let edited = fixture_file(CASES_FILE).replace(",2.25,", ",9,");
-    assert_says(cases::parse(edited.as_bytes()).unwrap_err(), "do not enclose");
+    let (rows, left_out) = cases::parse(edited.as_bytes()).unwrap();
+    assert_eq!(rows[0].first, Some(Figure::without_spread(9.0)));
+    assert_eq!(rows[0].steady.unwrap().interval, Some((1.0, 1.5)));
+    assert_says(&left_out[0], "line 2: intervals that do not enclose");
 }
 
 #[test]

@@ -159,7 +159,7 @@ proptest! {
         let case = two_rows()[0].case;
         let row = Row { detail: text.clone(), ..Row::new(case, Status::Failed, text) };
         let written = [cases::header(), cases::encode(std::slice::from_ref(&row))].concat();
-        prop_assert_eq!(cases::parse(&written).unwrap(), (vec![row], None));
+        prop_assert_eq!(cases::parse(&written).unwrap(), (vec![row], vec![]));
         for cell in &csv::Reader::from_reader(&written[..]).records().next().unwrap().unwrap() {
             prop_assert!(!cell.trim_start().starts_with(['=', '+', '-', '@']));
         }
