@@ -172,7 +172,7 @@ fn the_c_header_compiles_as_c_and_cpp_and_looks_sizes_up() {
         #include "defaults.h"
         #include <stdio.h>
         static void show(const char *gpu, uint64_t n, int cached) {
-            const oversub_default *row = oversub_lookup(gpu, NULL, "f32", n, cached);
+            const oversub_default *row = oversub_lookup(gpu, cached ? NULL : "full", "f32", n, cached);
             if (row) printf("%s %s\n", row->strategy_name, row->basis); else puts("none");
         }
         int main(void) {

@@ -1,8 +1,7 @@
 //! What changed between two sets of runs, case by case.
 
 use super::cost::Cost;
-use super::curves::broke;
-use super::series::Cell;
+use super::series::{Cell, broke};
 use super::{names, tie};
 use crate::case::{Case, Status};
 use crate::named::named_enum;

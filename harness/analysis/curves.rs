@@ -3,9 +3,9 @@
 use super::cost::Cost;
 use super::series::Series;
 use super::tie;
-use crate::case::{Status, Strategy};
+use crate::case::Strategy;
 use crate::sampling::Figure;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A cost at one size.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -23,6 +23,8 @@ pub(crate) type Costs = BTreeMap<Strategy, Estimate>;
 #[derive(Debug, Clone)]
 pub(crate) struct Curves {
     sizes: Vec<f64>,
+    /// Every strategy that ran at some size.
+    pub strategies: BTreeSet<Strategy>,
     /// One for each point of the series.
     pub costs: Vec<Costs>,
 }
@@ -53,7 +55,8 @@ impl Curves {
             })
             .collect();
         let mut costs = measured.clone();
-        for strategy in series.strategies() {
+        let strategies = BTreeSet::from_iter(measured.iter().flat_map(Costs::keys).copied());
+        for &strategy in &strategies {
             let mut previous: Option<usize> = None;
             for (above, point) in series.points.iter().enumerate() {
                 if measured[above].contains_key(&strategy) {
@@ -63,12 +66,12 @@ impl Curves {
                         let around = [below, gap, above].map(|index| &measured[index]);
                         costs[gap].insert(strategy, fill(strategy, around, share));
                     }
-                } else if point.status(strategy).is_some_and(broke) {
+                } else if point.broke(strategy) {
                     previous = None;
                 }
             }
         }
-        Self { sizes, costs }
+        Self { sizes, strategies, costs }
     }
 
     /// Costs at any `n`: none outside the series.
@@ -124,11 +127,6 @@ pub(crate) fn ranked(costs: &Costs) -> Vec<Strategy> {
     ranked
 }
 
-/// Whether a case was tried and did not work.
-pub(crate) fn broke(status: Status) -> bool {
-    !matches!(status, Status::Ok | Status::Skipped | Status::Refused)
-}
-
 /// A strategy's cost at a size where only others ran. A change of kernel there bends every curve,
 /// so it follows the bend of the strategy most like it.
 fn fill(strategy: Strategy, [below, gap, above]: [&Costs; 3], share: f64) -> Estimate {
@@ -164,6 +162,7 @@ mod tests {
     use super::super::series::group;
     use super::super::synthetic::{absent, curve, ran, run};
     use super::*;
+    use crate::case::Status;
     use crate::record::Row;
     use Strategy::{Device, Pinned};
 

@@ -193,6 +193,11 @@ impl<'a> Point<'a> {
         Some(Cost { setup: cost.setup && self.has_setup(), ..cost }.of(times))
     }
 
+    /// Whether the strategy was tried here and did not work.
+    pub fn broke(&self, strategy: Strategy) -> bool {
+        self.status(strategy).is_some_and(broke)
+    }
+
     pub fn status(&self, strategy: Strategy) -> Option<Status> {
         self.cells.get(&strategy).map(|cell| cell.row.status)
     }
@@ -224,6 +229,11 @@ fn times(row: &Row) -> Option<Times> {
     let first = row.first.filter(|first| row.status == Status::Ok && first.median > 0.0)?;
     let first = tie::allow_for_few(first, row.samples);
     Some(Times { setup: row.setup, first, steady: row.steady })
+}
+
+/// Whether a case was tried and did not work.
+pub(crate) fn broke(status: Status) -> bool {
+    !matches!(status, Status::Ok | Status::Skipped | Status::Refused)
 }
 
 /// How little a status says about the strategy itself.

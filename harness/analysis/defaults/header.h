@@ -56,6 +56,15 @@ static inline int oversub_is_model(const char *name, const char *model) {
     return *model == '\0';
 }
 
+/* HMM changes nothing here. A row of no recorded class suits any, unless it says managed. */
+static inline int oversub_suits_class(const oversub_default *row, const char *memory_class) {
+    const char *own = row->memory_class;
+    if (!*own) return strncmp(row->strategy_name, "managed", 7) != 0;
+    if (strcmp(own, "software-coherent") == 0) own = "full";
+    if (strcmp(memory_class, "software-coherent") == 0) memory_class = "full";
+    return strcmp(own, memory_class) == 0;
+}
+
 /* The row for n by n matrices, or NULL if the table has none.
  * gpu is the driver's name for it. memory_class is as `oversub probe` prints it, or NULL for any. */
 static inline const oversub_default *oversub_lookup(const char *gpu, const char *memory_class,
@@ -65,8 +74,7 @@ static inline const oversub_default *oversub_lookup(const char *gpu, const char 
     for (row = oversub_defaults; row->gpu; row++) {
         if (n < row->from_n || n > row->to_n || row->cached != (cached != 0)) continue;
         if (strcmp(dtype, row->dtype) != 0) continue;
-        if (memory_class && *row->memory_class && strcmp(memory_class, row->memory_class) != 0)
-            continue;
+        if (memory_class && !oversub_suits_class(row, memory_class)) continue;
         if (strcmp(gpu, row->gpu) == 0 || oversub_is_model(gpu, row->model)) return row;
     }
     return NULL;

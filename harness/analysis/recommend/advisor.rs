@@ -5,10 +5,10 @@ use super::query::Job;
 use super::rule;
 use super::subject::{Subject, trust};
 use crate::analysis::cost::Cost;
-use crate::analysis::curves::{Costs, Curves, broke, leaders};
+use crate::analysis::curves::{Costs, Curves, leaders};
 use crate::analysis::series::{Point, Series, family};
 use crate::analysis::tie;
-use crate::case::{Dtype, Strategy};
+use crate::case::{Dtype, Status, Strategy};
 use crate::record::{Source, Workload};
 use std::collections::BTreeSet;
 
@@ -77,24 +77,10 @@ impl<'a> Advisor<'a> {
     /// `None` when nothing can work.
     pub fn choose(&self, job: Job) -> Option<Choice<'a>> {
         let fits = self.fits(job);
-        let readings = self.evidence.iter().filter_map(|(series, curves)| {
-            if fits {
-                self.read_fitting(series, curves, job)
-            } else {
-                self.read_past_capacity(series, curves, job)
-            }
-        });
-        let closest = readings.min_by_key(|reading| {
-            let key = reading.series.key;
-            let other_batching = (key.batch > 1) != (job.batch > 1);
-            let other_type = key.dtype.bytes().abs_diff(job.dtype.bytes());
-            let unlike = (key.dtype != job.dtype, other_type, other_batching && !fits);
-            (reading.reach == Reach::Nearest && fits, unlike, reading.reach, !reading.is_like)
-        });
-        let Some(reading) = closest else {
+        let Some(reading) = self.closest(job, fits) else {
             let (mut preference, _) = rule::preference(self.subject, job, self.cost, fits);
             let strategy = preference.find(|&strategy| {
-                self.allows(strategy, job, fits) && self.failure(strategy, job).is_none()
+                self.allows(strategy, job, fits) && !self.trials(job).any(|at| at.broke(strategy))
             })?;
             return Some(Choice { strategy, basis: Basis::Rule, fits, reading: None });
         };
@@ -113,6 +99,29 @@ impl<'a> Advisor<'a> {
         Some(Choice { strategy, basis, fits, reading: Some(reading) })
     }
 
+    /// The most trusted of the readings that are nearest to the job.
+    fn closest(&self, job: Job, fits: bool) -> Option<Reading<'a>> {
+        let unlike = |Series { key, .. }: &Series| {
+            let other_batching = !fits && (key.batch > 1) != (job.batch > 1);
+            (key.dtype != job.dtype, key.dtype.bytes().abs_diff(job.dtype.bytes()), other_batching)
+        };
+        let distance = |read: &Reading| (unlike(read.series), read.reach, !read.is_like);
+        let mut best: Option<Reading> = None;
+        for (series, curves) in &self.evidence {
+            let at_best = (unlike(series), Reach::Same, !is_like(series, job));
+            if best.as_ref().is_some_and(|best| distance(best) <= at_best) {
+                continue;
+            }
+            let reading = if fits {
+                self.read_fitting(series, curves, job)
+            } else {
+                self.read_past_capacity(series, curves, job)
+            };
+            best = best.into_iter().chain(reading).min_by_key(distance);
+        }
+        best
+    }
+
     /// The square sizes around which the choice for a single GEMM may jump.
     pub fn landmarks(&self, dtype: Dtype) -> BTreeSet<u64> {
         let side = |bytes: f64| (bytes / (3 * dtype.bytes()) as f64).sqrt();
@@ -120,9 +129,11 @@ impl<'a> Advisor<'a> {
         let tiny = side(rule::ZERO_COPY_UP_TO.bytes(Dtype::F32) as f64);
         let mut sizes = Vec::from_iter(free.map(side).into_iter().chain([tiny]));
         for (series, _) in &self.evidence {
+            let square = |point: &Point| side(point.shape.bytes(series.key.dtype) as f64);
+            sizes.extend(series.points.first().map(|point| square(point) / NEARBY));
+            sizes.extend(series.points.last().map(|point| square(point) * NEARBY));
             for point in &series.points {
-                let n = side(point.shape.bytes(series.key.dtype) as f64);
-                sizes.extend([n / NEARBY, n, n * NEARBY]);
+                sizes.push(square(point));
                 let ratio = point.ratio().filter(|&ratio| ratio > 1.0);
                 sizes.extend(free.zip(ratio).map(|(free, ratio)| side(free * ratio)));
             }
@@ -144,12 +155,12 @@ impl<'a> Advisor<'a> {
             .min()
     }
 
-    /// Where this very job was tried with `strategy` on this GPU, in as much memory, and broke.
-    pub(super) fn failure(&self, strategy: Strategy, job: Job) -> Option<&'a Point<'a>> {
+    /// Where this very job was tried on this GPU, in as much memory.
+    pub(super) fn trials(&self, job: Job) -> impl Iterator<Item = &'a Point<'a>> {
         let own = self.evidence.iter().filter(|_| !self.subject.is_similar);
-        own.filter(|(series, _)| is_like(series, job))
-            .filter_map(|(series, _)| series.point(job.shape.n))
-            .find(|point| point.status(strategy).is_some_and(broke) && self.same_memory(point))
+        own.filter(move |(series, _)| is_like(series, job))
+            .filter_map(move |(series, _)| series.point(job.shape.n))
+            .filter(|point| self.same_memory(point))
     }
 
     pub(super) fn fits(&self, job: Job) -> bool {
@@ -173,10 +184,11 @@ impl<'a> Advisor<'a> {
         let may_page = fits || !self.subject.is_similar || self.subject.class.is_some();
         let mut costs = curves.at(n);
         costs.retain(|&strategy, _| {
-            self.allows(strategy, job, fits)
-                && (may_page || !strategy.is_managed())
-                && self.failure(strategy, job).is_none()
+            self.allows(strategy, job, fits) && (may_page || !strategy.is_managed())
         });
+        for trial in self.trials(job) {
+            costs.retain(|&strategy, _| !trial.broke(strategy));
+        }
         costs
     }
 
@@ -185,7 +197,14 @@ impl<'a> Advisor<'a> {
         if !(is_like || series.key.is_plain()) {
             return None;
         }
-        let points = series.split_at_capacity().0;
+        let mut points = series.split_at_capacity().0;
+        // Running out of memory just under a ballast's limit says nothing of a larger memory.
+        while let [rest @ .., last] = points
+            && last.cells.values().any(|cell| cell.row.status == Status::OutOfMemory)
+            && !self.same_memory(last)
+        {
+            points = rest;
+        }
         let wanted = if is_like {
             job.shape.n as f64
         } else {
@@ -196,13 +215,16 @@ impl<'a> Advisor<'a> {
 
         // A strategy that was ahead when last measured has not become slower by being skipped.
         let chosen = pick(&found)?;
-        let mut open: Vec<Strategy> = (self.among.iter().copied())
+        let mut open: Vec<Strategy> = (curves.strategies.iter().copied())
             .filter(|&strategy| !found.contains_key(&strategy) && strategy != Strategy::ZeroCopy)
             .collect();
         let above = points.partition_point(|point| size(point) < n);
         for (index, point) in points.iter().enumerate().take(above + 1).rev() {
             let earlier = &curves.costs[index];
-            open.retain(|&strategy| !point.status(strategy).is_some_and(broke));
+            open.retain(|&strategy| !point.broke(strategy));
+            if open.is_empty() {
+                break;
+            }
             let Some(rival) = earlier.get(&chosen).filter(|_| index < above) else { continue };
             let was_ahead = |strategy: &Strategy| {
                 earlier
@@ -238,12 +260,9 @@ impl<'a> Advisor<'a> {
         } else {
             (size(first), Reach::Nearest)
         };
-        let (n, mut costs) = nearest(points, wanted, |n| self.costs(curves, n, job, false))?;
-        // What broke at a smaller overflow, and never ran at a larger, is not carried beyond it.
-        let passed = || points.iter().filter(|point| size(point) > n && size(point) <= wanted);
-        costs.retain(|&strategy, _| !passed().any(|p| p.status(strategy).is_some_and(broke)));
+        let (n, costs) = nearest(points, wanted, |n| self.costs(curves, n, job, false))?;
         let reach = if n == wanted { reach } else { Reach::Nearest };
-        (!costs.is_empty()).then_some(Reading { series, n, costs, reach, is_like })
+        Some(Reading { series, n, costs, reach, is_like })
     }
 }
 
@@ -266,10 +285,16 @@ fn stands_for(measured: f64, wanted: f64) -> bool {
 }
 
 /// The costs at `wanted`, or else at the nearest of `points` below it that has any, or above.
+/// What broke on the way up to `wanted` is not carried beyond that size.
 fn nearest(points: &[Point], wanted: f64, costs: impl Fn(f64) -> Costs) -> Option<(f64, Costs)> {
     let (below, above) = points.split_at(points.partition_point(|point| size(point) <= wanted));
     let inside = (!below.is_empty() && !above.is_empty()).then_some(wanted);
-    (inside.into_iter().chain(below.iter().rev().chain(above).map(size)))
-        .map(|n| (n, costs(n)))
-        .find(|(_, costs)| !costs.is_empty())
+    let mut sizes = inside.into_iter().chain(below.iter().rev().chain(above).map(size));
+    sizes.find_map(|n| {
+        let mut costs = costs(n);
+        for passed in below.iter().rev().take_while(|point| size(point) > n) {
+            costs.retain(|&strategy, _| !passed.broke(strategy));
+        }
+        (!costs.is_empty()).then_some((n, costs))
+    })
 }

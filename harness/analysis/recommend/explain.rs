@@ -4,8 +4,8 @@ use super::advisor::{Advisor, Choice, Reach, Reading};
 use super::{
     Evidence, Query, RecommendError, Recommendation, RuledOut, StrategyCost, managed, rule,
 };
-use crate::analysis::curves::{Costs, broke, ranked};
-use crate::analysis::series::Point;
+use crate::analysis::curves::{Costs, ranked};
+use crate::analysis::series::{Point, broke};
 use crate::analysis::tie;
 use crate::capacity::size::Bytes;
 use crate::case::Strategy;
@@ -77,7 +77,7 @@ fn ruled_out(
         }
         let nearby = reading.filter(|reading| !reading.costs.contains_key(&strategy));
         let tried = nearby.into_iter().flat_map(neighbours);
-        (advisor.failure(strategy, query.job).into_iter().chain(tried)).find_map(|point| {
+        advisor.trials(query.job).chain(tried).find_map(|point| {
             let status = point.status(strategy).filter(|&status| broke(status))?;
             Some(format!("{status} at n = {}", point.shape.n))
         })
@@ -215,7 +215,9 @@ fn figure_notes(advisor: &Advisor, query: &Query, choice: &Choice) -> Vec<String
         Workload::Gemm | Workload::CheckBlas => {}
     }
     if cost.setup && !points.iter().all(Point::has_setup) {
-        notes.push("Setup was not measured, so it is left out. Pinning is slow to set up.".into());
+        let pins = choice.strategy != Strategy::Device && !choice.strategy.is_managed();
+        let caution = if pins { " Pinned memory is slow to set up: keep the buffers." } else { "" };
+        notes.push(format!("Setup was not measured, so it is left out.{caution}"));
     }
     let lacks_steady = |strategy: &&Strategy| {
         let mut times = points.iter().filter_map(|point| point.cells.get(strategy)?.times);

@@ -3,8 +3,7 @@
 use super::advisor::Advisor;
 use super::subject::Subject;
 use crate::analysis::cost::Cost;
-use crate::analysis::curves::broke;
-use crate::analysis::series::{Point, Series};
+use crate::analysis::series::{Point, Series, broke};
 use crate::analysis::tie;
 use crate::capacity::size::Bytes;
 use crate::case::{Dtype, Status, Strategy};
@@ -70,9 +69,8 @@ pub(crate) fn judge(advisor: &Advisor, dtype: Dtype) -> ManagedDefault {
 fn fitting(series: &Series, cost: Cost) -> Option<Finding> {
     let points = series.split_at_capacity().0;
     let ran = |strategy: &Strategy| points.iter().any(|p| p.status(*strategy) == Some(Status::Ok));
-    let tried = |strategy: &Strategy| {
-        ran(strategy) || points.iter().any(|point| point.status(*strategy).is_some_and(broke))
-    };
+    let tried =
+        |strategy: &Strategy| ran(strategy) || points.iter().any(|point| point.broke(*strategy));
     let managed = Strategy::ALL.iter().copied().filter(|s| s.is_managed()).find(tried)?;
     let plain = Strategy::ALL.iter().copied().filter(|s| s.must_fit()).find(ran)?;
     let source = format!("{}, {}", series.key.source, series.key.dtype);

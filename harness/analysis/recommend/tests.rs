@@ -113,6 +113,19 @@ fn a_ballast_is_not_the_cards_limit_and_generalises_by_ratio() {
 }
 
 #[test]
+fn running_out_just_under_a_ballast_rules_nothing_out_on_the_whole_card() {
+    let mut run = sweep();
+    for mut row in [absent(Pinned, 18_900, Status::OutOfMemory), ran(Streamed, 18_900, 1.0)] {
+        (row.case.capacity, row.free_bytes) = (Some(BALLAST), Some(BALLAST));
+        run.rows.push(row);
+    }
+    let (runs, query) = ([run], square("h100", 18_900).cached(true));
+    let whole = answer(&runs, &query).unwrap();
+    assert_eq!((whole.strategy, whole.ruled_out), (Pinned, vec![]));
+    assert_eq!(choice(&runs, query.free_bytes(BALLAST)), (Streamed, Basis::Measured));
+}
+
+#[test]
 fn the_last_free_byte_still_fits() {
     let bytes = Shape::square(1024).bytes(Dtype::F32);
     assert_eq!(choice(&[sweep()], square("h100", 1024).free_bytes(bytes)).0, Device);
