@@ -42,7 +42,7 @@ pub(super) fn preference(
     fits: bool,
 ) -> (impl Iterator<Item = Strategy>, &'static str) {
     let (first, why): (&[Strategy], _) = if !fits {
-        (&[Streamed, Evict], "past capacity, explicit copies from pinned memory cannot thrash")
+        (&[Streamed, Evict], "explicit copies from pinned memory cannot thrash")
     } else if cost.setup || subject.likely_class == Some(MemoryClass::Integrated) {
         (&[Device], "plain device memory is the cheapest to set up, and works everywhere")
     } else if cost.reuse == 1 && job.shape.bytes(job.dtype) <= ZERO_COPY_UP_TO.bytes(Dtype::F32) {
