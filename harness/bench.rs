@@ -39,7 +39,8 @@ impl Harness {
 
     /// Fails with the reason where the case does not fit, or may not run.
     pub fn prepare(&self, strategy: Strategy, n: u64) -> anyhow::Result<Prepared<'_>> {
-        let (bench, case) = (&self.station.bench, Case::new(strategy, Dtype::F32, Shape::square(n)));
+        let (bench, case) =
+            (&self.station.bench, Case::new(strategy, Dtype::F32, Shape::square(n)));
         anyhow::ensure!(case.bytes() <= bench.gpu.free_bytes()?, "it does not fit");
         let speeds = self.rates.speeds(bench.gpu.device.multiprocessors);
         let job = Job { case, workload: Workload::Gemm, managed: self.managed, speeds };

@@ -20,7 +20,8 @@ impl std::str::FromStr for Selection {
         if spells(text, "all") {
             return Ok(Self::All);
         }
-        let refuse = |_| ParseError::new(text, "a device", "use a number from `oversub probe`, or all");
+        let refuse =
+            |_| ParseError::new(text, "a device", "use a number from `oversub probe`, or all");
         text.trim().parse().map(Self::One).map_err(refuse)
     }
 }
@@ -32,7 +33,9 @@ impl Selection {
             Self::One(0) => Ok(vec![0]),
             Self::One(device) => match Worker::count()? {
                 count if device < count => Ok(vec![device]),
-                count => Err(bad_input(format!("there is no GPU {device}: {count} visible, numbered from 0"))),
+                count => Err(bad_input(format!(
+                    "there is no GPU {device}: {count} visible, numbered from 0"
+                ))),
             },
             Self::All => Ok((0..Worker::count()?.max(1)).collect()),
         }

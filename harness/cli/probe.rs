@@ -12,7 +12,9 @@ use serde::Serialize;
 use std::collections::BTreeMap;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:\n  oversub probe\n  oversub probe --limits --host-memory 16GiB --json")]
+#[command(
+    after_help = "Examples:\n  oversub probe\n  oversub probe --limits --host-memory 16GiB --json"
+)]
 pub(super) struct Args {
     /// Print JSON
     #[arg(long)]
@@ -62,8 +64,9 @@ struct Card {
 
 pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
     let (managed, host) = (gpus::managed_limit(args.managed)?, HostMemory::read());
-    let cards = (args.device.devices())
-        .and_then(|devices| devices.into_iter().map(|device| card(device, &args, managed)).collect());
+    let cards = (args.device.devices()).and_then(|devices| {
+        devices.into_iter().map(|device| card(device, &args, managed)).collect()
+    });
     let (gpus, no_gpu) = match cards {
         Err(error) if super::is_no_gpu(&error) => (Vec::new(), Some(error.to_string())),
         other => (other?, None),
@@ -91,7 +94,8 @@ fn card(device: usize, args: &Args, managed: ManagedLimit) -> anyhow::Result<Car
         limits = Some(worker.limits(gate.host(gpu.now), managed.policy())?);
     }
 
-    let objection = |strategy| gate.objection(Case::new(strategy, Dtype::F32, Shape::square(1)), gpu.now);
+    let objection =
+        |strategy| gate.objection(Case::new(strategy, Dtype::F32, Shape::square(1)), gpu.now);
     let strategies = Strategy::ALL.iter().filter_map(|&s| Some((s.name(), objection(s)?.1)));
     let dtypes = Dtype::ALL.iter().filter_map(|&dtype| {
         Some((dtype.name(), unsupported(&gpu.device, Strategy::Device, dtype)?.to_owned()))
@@ -148,7 +152,8 @@ impl Probe {
 
 impl Card {
     fn lines(&self) -> Vec<String> {
-        let mut lines = vec![String::new(), format!("GPU {}: {}", self.device, self.name.escape_debug())];
+        let mut lines =
+            vec![String::new(), format!("GPU {}: {}", self.device, self.name.escape_debug())];
         let mut add = |label: &str, value: String| lines.push(format!("  {label:<17} {value}"));
         add("architecture", format!("{} ({})", self.architecture, self.compute_capability));
         add("memory class", self.memory_class.to_string());

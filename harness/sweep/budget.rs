@@ -12,7 +12,8 @@ pub(super) fn allowance(case: Estimate, later: &[Estimate], remaining: f64) -> O
     let (mut least, mut ample, mut dearest) = (0.0, 0.0, f64::NEG_INFINITY);
     for estimate in all {
         if least + estimate.least <= remaining {
-            (least, ample, dearest) = (least + estimate.least, ample + estimate.ample, estimate.least);
+            (least, ample, dearest) =
+                (least + estimate.least, ample + estimate.ample, estimate.least);
         }
     }
     let share = if ample <= remaining { 1.0 } else { (remaining - least) / (ample - least) };

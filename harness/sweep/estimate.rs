@@ -38,7 +38,9 @@ impl Estimator {
     pub fn learn(&mut self, row: &Row, rates: Rates) {
         let guesses = self.guess(row.case, rates);
         let known = self.corrections.entry((row.case.strategy, row.case.dtype)).or_insert([1.0; 2]);
-        for ((figure, guess), correction) in [row.setup, row.first].into_iter().zip(guesses).zip(known) {
+        for ((figure, guess), correction) in
+            [row.setup, row.first].into_iter().zip(guesses).zip(known)
+        {
             if let Some(figure) = figure.filter(|_| guess > TELLING) {
                 *correction = figure.median / guess;
             }
@@ -47,7 +49,8 @@ impl Estimator {
 
     pub fn estimate(&self, case: Case, rates: Rates) -> Estimate {
         let [setup, first] = self.guess(case, rates);
-        let [by_setup, by_first] = *self.corrections.get(&(case.strategy, case.dtype)).unwrap_or(&[1.0; 2]);
+        let [by_setup, by_first] =
+            *self.corrections.get(&(case.strategy, case.dtype)).unwrap_or(&[1.0; 2]);
         let host = case.bytes() as f64 / HOST_RATE;
         let (setup, first) = (setup * by_setup, first * by_first);
         let sample = first + host;
@@ -73,7 +76,11 @@ impl Estimator {
             CublasXtDefault => tiled(512.0),
             ZeroCopy => tiled(128.0),
         };
-        let rate = if matches!(case.strategy, Pinned | Pool | ZeroCopy) { PINNING_RATE } else { TOUCHING_RATE };
+        let rate = if matches!(case.strategy, Pinned | Pool | ZeroCopy) {
+            PINNING_RATE
+        } else {
+            TOUCHING_RATE
+        };
         [bytes / rate, first]
     }
 }

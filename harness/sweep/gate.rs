@@ -23,7 +23,8 @@ impl Gate {
         }
         let (class, host) = (self.device.memory_class, self.host(now));
         let room = ManagedRoom::new(self.managed, now.free, class, || host.usable());
-        let by_policy = self.managed.admit(case.bytes(), room).err().filter(|_| case.strategy.is_managed());
+        let by_policy =
+            self.managed.admit(case.bytes(), room).err().filter(|_| case.strategy.is_managed());
         let reason = by_policy.map(|refusal| refusal.to_string());
         Some((Status::Refused, reason.or_else(|| host.shortage(Order::host_bytes(case, class)))?))
     }

@@ -39,13 +39,17 @@ pub(crate) fn cases(settings: &Settings, free: u64) -> Vec<Case> {
         let capacity = settings.capacity.unwrap_or(free);
         let by_ratio = (settings.ratios.iter())
             .map(|&ratio| (settings.capacity, at_ratio(ratio, capacity, dtype, settings.batch)));
-        let sizes: BTreeSet<_> =
-            named.chain(by_ratio).map(|(ballast, shape)| (ballast, shape.bytes(dtype), shape)).collect();
+        let sizes: BTreeSet<_> = named
+            .chain(by_ratio)
+            .map(|(ballast, shape)| (ballast, shape.bytes(dtype), shape))
+            .collect();
         for (capacity, _, shape) in sizes {
             cases.extend(at_size(settings, &settings.strategies, dtype, shape, capacity));
         }
     }
-    cases.sort_by_key(|case| case.strategy.is_managed() && case.bytes() > case.capacity.unwrap_or(free));
+    cases.sort_by_key(|case| {
+        case.strategy.is_managed() && case.bytes() > case.capacity.unwrap_or(free)
+    });
     cases
 }
 

@@ -122,7 +122,13 @@ impl Runner<'_, '_> {
         for cost in [Cost::FIRST, Cost::job(1)] {
             while let Some(probe) = refine::next_sizes(&self.sweep.rows, cost).into_iter().next() {
                 let (shape, before) = (Shape::square(probe.n), self.sweep.rows.len());
-                let cases = plan::at_size(&self.sweep.settings, &probe.strategies, probe.dtype, shape, None);
+                let cases = plan::at_size(
+                    &self.sweep.settings,
+                    &probe.strategies,
+                    probe.dtype,
+                    shape,
+                    None,
+                );
                 let needed: f64 = cases.iter().map(|&case| self.estimate(case).ample).sum();
                 if needed < self.remaining(deadline) {
                     self.measure_all(cases, deadline)?;
@@ -220,7 +226,9 @@ impl Runner<'_, '_> {
 
     fn objection(&self, case: Case, now: Readiness) -> Option<(Status, String)> {
         let is_risky = |case: Case, free| case.strategy.is_managed() && case.bytes() > free;
-        let has_hung = |row: &Row| row.status == Status::TimedOut && is_risky(row.case, row.free_bytes.unwrap_or(0));
+        let has_hung = |row: &Row| {
+            row.status == Status::TimedOut && is_risky(row.case, row.free_bytes.unwrap_or(0))
+        };
         let reason = if let Some(objection) = self.sweep.gate.objection(case, now) {
             return Some(objection);
         } else if is_risky(case, now.free) && self.sweep.rows.iter().any(has_hung) {
@@ -260,7 +268,8 @@ impl Runner<'_, '_> {
     }
 
     fn note_sharing(&mut self) -> anyhow::Result<()> {
-        const NOTE: &str = "Another process used the GPU during this run; the rows affected say so.";
+        const NOTE: &str =
+            "Another process used the GPU during this run; the rows affected say so.";
         let Sweep { machine, writer, observer, .. } = &mut *self.sweep;
         if !std::mem::replace(&mut self.has_shared, true) {
             observer.sharing();

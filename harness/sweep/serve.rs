@@ -56,10 +56,18 @@ impl Server {
             Request::Prepare { capacity } => {
                 let station = self.station()?;
                 let free = station.set_capacity(capacity)?;
-                reply(Readiness { free, host: HostMemory::read(), shared: station.monitor.is_shared() })
+                reply(Readiness {
+                    free,
+                    host: HostMemory::read(),
+                    shared: station.monitor.is_shared(),
+                })
             }
-            Request::Measure(order, policy) => reply(self.station()?.measure(order, limit(policy)?)),
-            Request::Limits(host, policy) => reply(measure::limits(&self.gpu()?, limit(policy)?, host)?),
+            Request::Measure(order, policy) => {
+                reply(self.station()?.measure(order, limit(policy)?))
+            }
+            Request::Limits(host, policy) => {
+                reply(measure::limits(&self.gpu()?, limit(policy)?, host)?)
+            }
         }
     }
 
@@ -114,6 +122,7 @@ fn reply(value: impl Serialize) -> Result<Value, Failure> {
 }
 
 fn cpu() -> Option<String> {
-    let system = System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
+    let system =
+        System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
     Some(system.ok()?.cpus().first()?.brand().trim().to_owned())
 }

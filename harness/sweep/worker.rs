@@ -30,7 +30,9 @@ static STOP: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// From now on Ctrl-C and SIGTERM end the request in hand with `Error::Interrupted`.
 pub(crate) fn stop_on_signals() -> io::Result<()> {
-    STOP_SIGNALS.iter().try_for_each(|&signal| signal_hook::flag::register(signal, STOP.clone()).map(drop))
+    STOP_SIGNALS
+        .iter()
+        .try_for_each(|&signal| signal_hook::flag::register(signal, STOP.clone()).map(drop))
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -88,7 +90,9 @@ impl Worker {
         std::thread::Builder::new().spawn(move || {
             let lines = BufReader::new(output).split(b'\n').map_while(Result::ok);
             lines
-                .filter_map(|line| Some(str::from_utf8(&line).ok()?.strip_prefix(REPLY)?.to_owned()))
+                .filter_map(|line| {
+                    Some(str::from_utf8(&line).ok()?.strip_prefix(REPLY)?.to_owned())
+                })
                 .try_for_each(|reply| sender.send(reply))
         })?;
         Ok(Self { child, replies })
@@ -106,7 +110,12 @@ impl Worker {
         self.ask(&Request::Prepare { capacity }, PATIENCE)
     }
 
-    pub fn measure(&mut self, order: Order, managed: ManagedPolicy, timeout: Duration) -> Result<Measured, Error> {
+    pub fn measure(
+        &mut self,
+        order: Order,
+        managed: ManagedPolicy,
+        timeout: Duration,
+    ) -> Result<Measured, Error> {
         self.ask(&Request::Measure(order, managed), timeout)
     }
 
@@ -115,7 +124,11 @@ impl Worker {
     }
 
     /// After any error but `Failed`, the worker is gone.
-    fn ask<T: DeserializeOwned>(&mut self, request: &Request, timeout: Duration) -> Result<T, Error> {
+    fn ask<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        timeout: Duration,
+    ) -> Result<T, Error> {
         let line = serde_json::to_string(request).map_err(io::Error::from)? + "\n";
         if let Some(input) = &mut self.child.stdin {
             // If it has died, its closed output says so below.
@@ -128,7 +141,8 @@ impl Worker {
             }
             match self.replies.recv_timeout(POLL) {
                 Ok(reply) => {
-                    let reply: Result<T, Failure> = serde_json::from_str(&reply).map_err(io::Error::from)?;
+                    let reply: Result<T, Failure> =
+                        serde_json::from_str(&reply).map_err(io::Error::from)?;
                     return Ok(reply?);
                 }
                 Err(RecvTimeoutError::Timeout) if start.elapsed() < timeout => {}
@@ -137,7 +151,11 @@ impl Worker {
                     let status = self.end()?;
                     // A batch system signals every process of a job, and that is no crash.
                     let was_stopped = status.signal().is_some_and(|s| STOP_SIGNALS.contains(&s));
-                    return Err(if was_stopped { Error::Interrupted } else { Error::Crashed(status) });
+                    return Err(if was_stopped {
+                        Error::Interrupted
+                    } else {
+                        Error::Crashed(status)
+                    });
                 }
             }
         };

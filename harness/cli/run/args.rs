@@ -106,7 +106,9 @@ fn duration(text: &str) -> Result<Duration, ParseError> {
     let seconds = text.trim().parse().ok().and_then(|s| Duration::try_from_secs_f64(s).ok());
     (seconds.or_else(|| humantime::parse_duration(&text.to_lowercase()).ok()))
         .filter(|time| !time.is_zero() && *time <= LONGEST)
-        .ok_or_else(|| ParseError::new(text, "a time", "write it like 90s or 3m, above zero and up to 30 days"))
+        .ok_or_else(|| {
+            ParseError::new(text, "a time", "write it like 90s or 3m, above zero and up to 30 days")
+        })
 }
 
 fn distinct<T: Ord>(values: impl IntoIterator<Item = T>) -> Vec<T> {
@@ -131,7 +133,9 @@ pub(super) fn within_limits(settings: &Settings) -> Result<(), String> {
             return Err(format!("size {shape} takes more bytes than 64 bits can count"));
         }
     }
-    ratios.iter().try_for_each(|value| ratio(&value.to_string()).map(drop).map_err(|e| e.to_string()))
+    ratios
+        .iter()
+        .try_for_each(|value| ratio(&value.to_string()).map(drop).map_err(|e| e.to_string()))
 }
 
 impl Args {
@@ -146,7 +150,11 @@ impl Args {
             shapes: self.shapes(),
             ratios: self.ratios.clone(),
             strategies: self.strategies(),
-            dtypes: distinct(if self.dtype.is_empty() { vec![Dtype::F32] } else { self.dtype.clone() }),
+            dtypes: distinct(if self.dtype.is_empty() {
+                vec![Dtype::F32]
+            } else {
+                self.dtype.clone()
+            }),
             batch: self.batch.unwrap_or(1),
             capacity: self.capacity,
             managed,
@@ -177,7 +185,9 @@ impl Args {
     pub(super) fn settings(&self, gpu: &Description, gate: &Gate) -> anyhow::Result<Settings> {
         if let Some(capacity) = self.capacity.filter(|&capacity| capacity > gpu.now.free) {
             let (capacity, free) = (Bytes(capacity), Bytes(gpu.now.free));
-            return Err(bad_input(format!("--capacity {capacity} is more than the {free} that is free")));
+            return Err(bad_input(format!(
+                "--capacity {capacity} is more than the {free} that is free"
+            )));
         }
         let mut settings = self.as_typed(gate.managed.policy());
         if !settings.shapes.is_empty() || !settings.ratios.is_empty() {
@@ -206,7 +216,8 @@ impl Args {
     pub(super) fn difference(&self, stored: &Settings, workload: Workload) -> Option<&'static str> {
         let names_strategies = !self.strategies.is_empty() || !self.without.is_empty();
         let names_sizes = !self.shapes().is_empty() || !self.ratios.is_empty();
-        let same_sizes = !stored.default_sweep && self.shapes() == stored.shapes && self.ratios == stored.ratios;
+        let same_sizes =
+            !stored.default_sweep && self.shapes() == stored.shapes && self.ratios == stored.ratios;
         let differences = [
             ("--sizes", names_sizes && !same_sizes),
             ("--strategies", names_strategies && self.strategies() != stored.strategies),

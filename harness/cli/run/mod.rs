@@ -41,18 +41,27 @@ pub(super) fn verdict(run: &Run) -> Exit {
     let (count, case) = (run.rows.iter().filter(is_broken).count(), row.case);
     console::error(format_args!(
         "{count} of {} cases went wrong, the first being {} at {}: {}",
-        run.rows.len(), case.strategy, case.shape, row.reason
+        run.rows.len(),
+        case.strategy,
+        case.shape,
+        row.reason
     ));
     Exit::Failed
 }
 
 /// Measures on each chosen GPU in turn, since runs side by side would share the host's bandwidth.
-pub(super) fn measure(args: &Args, mut finished: impl FnMut(&Run) -> anyhow::Result<()>) -> anyhow::Result<()> {
+pub(super) fn measure(
+    args: &Args,
+    mut finished: impl FnMut(&Run) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     args.validate()?;
     let managed = gpus::managed_limit(args.managed)?;
     let resumable = args.resume.as_deref().map(resume::folders).transpose()?;
     if args.managed.is_some_and(|chosen| chosen > managed.policy()) {
-        console::note(format_args!("OVERSUB_MANAGED holds the managed policy at {}", managed.policy()));
+        console::note(format_args!(
+            "OVERSUB_MANAGED holds the managed policy at {}",
+            managed.policy()
+        ));
     }
     stop_on_signals()?;
     for device in args.device.unwrap_or(Selection::One(0)).devices()? {
@@ -80,7 +89,9 @@ pub(super) fn measure(args: &Args, mut finished: impl FnMut(&Run) -> anyhow::Res
         };
         gate.managed = gpus::managed_limit(Some(settings.managed))?;
         if settings.managed == ManagedPolicy::Over {
-            console::note("managed memory will go past capacity, which can hang the GPU until a reboot");
+            console::note(
+                "managed memory will go past capacity, which can hang the GPU until a reboot",
+            );
         }
         if args.limits && run.machine.limits.is_none() {
             run.machine.limits = Some(worker.limits(gate.host(gpu.now), settings.managed)?);
@@ -89,12 +100,15 @@ pub(super) fn measure(args: &Args, mut finished: impl FnMut(&Run) -> anyhow::Res
 
         let Run { name, machine, rows } = run;
         let (observer, timeout) = (&mut Progress::new(), args.timeout);
-        let mut sweep = Sweep { device, gate, machine, settings, writer, rows, timeout, began, observer };
+        let mut sweep =
+            Sweep { device, gate, machine, settings, writer, rows, timeout, began, observer };
         let outcome = sweep.run(worker);
         let run = Run { name, machine: sweep.machine, rows: sweep.rows };
         observer.clear();
         let (kept, folder) = (run.rows.len(), folder.display());
-        outcome.with_context(|| format!("stopped with {kept} cases kept; continue with `oversub run --resume {folder}`"))?;
+        outcome.with_context(|| {
+            format!("stopped with {kept} cases kept; continue with `oversub run --resume {folder}`")
+        })?;
         finished(&run)?;
         console::print(format_args!("Results: {folder}"))?;
     }

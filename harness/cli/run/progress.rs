@@ -30,7 +30,10 @@ impl Observer for Progress {
         let left = humantime::format_duration(Duration::from_secs(left.ceil() as u64));
         self.0.set_length(total as u64);
         self.0.set_position(done as u64);
-        self.0.set_message(format!("about {left} left: {} {} {}", case.strategy, case.dtype, case.shape));
+        self.0.set_message(format!(
+            "about {left} left: {} {} {}",
+            case.strategy, case.dtype, case.shape
+        ));
     }
 
     fn oversubscribed(&mut self, warning: Oversubscription) {
@@ -38,7 +41,8 @@ impl Observer for Progress {
     }
 
     fn sharing(&mut self) {
-        let text = "another process is using the GPU, so times may be slow; the rows affected say so";
+        let text =
+            "another process is using the GPU, so times may be slow; the rows affected say so";
         self.0.suspend(|| console::note(text));
     }
 }

@@ -26,19 +26,30 @@ pub(super) fn results(run: &Run) -> String {
 /// A strategy that never runs gets a line under the table, not a column.
 fn grid(rows: &[Row]) -> String {
     let is_barred = |row: &&Row| matches!(row.status, Status::Refused | Status::Unsupported);
-    let shown: BTreeSet<_> = rows.iter().filter(|row| !is_barred(row)).map(|row| row.case.strategy).collect();
+    let shown: BTreeSet<_> =
+        rows.iter().filter(|row| !is_barred(row)).map(|row| row.case.strategy).collect();
     let mut lines: BTreeMap<_, Vec<&Row>> = BTreeMap::new();
     for row in rows {
-        lines.entry((row.case.dtype, row.case.capacity, row.bytes, row.case.shape)).or_default().push(row);
+        lines
+            .entry((row.case.dtype, row.case.capacity, row.bytes, row.case.shape))
+            .or_default()
+            .push(row);
     }
 
     let mut table = Table::new();
-    let header = ["type", "size", "bytes", "of free"].into_iter().chain(shown.iter().map(|s| s.name()));
+    let header =
+        ["type", "size", "bytes", "of free"].into_iter().chain(shown.iter().map(|s| s.name()));
     table.load_preset(presets::NOTHING).set_header(header);
     for ((dtype, _, bytes, shape), line) in lines {
         let ratio = line[0].free_bytes.map(|free| format!("{:.2}", bytes as f64 / free as f64));
-        let size = [dtype.to_string(), shape.to_string(), Bytes(bytes).to_string(), ratio.unwrap_or_default()];
-        let cell = |strategy| line.iter().find(|row| row.case.strategy == strategy).map(|row| cell(row));
+        let size = [
+            dtype.to_string(),
+            shape.to_string(),
+            Bytes(bytes).to_string(),
+            ratio.unwrap_or_default(),
+        ];
+        let cell =
+            |strategy| line.iter().find(|row| row.case.strategy == strategy).map(|row| cell(row));
         table.add_row(size.into_iter().chain(shown.iter().map(|&s| cell(s).unwrap_or_default())));
     }
     table.column_iter_mut().for_each(|column| column.set_cell_alignment(CellAlignment::Right));
@@ -47,7 +58,9 @@ fn grid(rows: &[Row]) -> String {
     for row in rows.iter().filter(|row| !row.reason.is_empty()) {
         reasons.entry((row.case.strategy, row.status)).or_insert(&row.reason);
     }
-    let reasons = reasons.iter().map(|((strategy, status), reason)| format!("\n{strategy}, {status}: {reason}"));
+    let reasons = reasons
+        .iter()
+        .map(|((strategy, status), reason)| format!("\n{strategy}, {status}: {reason}"));
     table.to_string() + &reasons.collect::<String>()
 }
 
