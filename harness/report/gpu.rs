@@ -1,11 +1,14 @@
 //! The series of one GPU from one source, and what went wrong or was left out in them.
 
-use super::outcome;
 use super::study::Study;
 use super::text::{count, list, shortened};
+use super::{MOST_SERIES, outcome};
+use crate::analysis::crossover::Kind;
+use crate::analysis::recommend::{self, ManagedDefault, Query};
 use crate::analysis::series::{self, Series};
+use crate::analysis::twins::{self, SlowCard};
 use crate::capacity::size::Bytes;
-use crate::case::{Status, Strategy};
+use crate::case::{Shape, Status, Strategy};
 use crate::hardware::{ComputeCapability, MemoryClass};
 use crate::record::{Row, Run, Source};
 use rayon::prelude::*;
@@ -20,6 +23,9 @@ pub(super) struct Gpu<'a> {
     pub runs: Vec<&'a Run>,
     /// Plain squares first.
     pub studies: Vec<Study<'a>>,
+    /// Asking reads every run, so only the GPUs that can have charts are asked about.
+    pub managed: Option<ManagedDefault>,
+    slow_cards: Vec<SlowCard<'a>>,
 }
 
 /// oversub's own measurements come first and the newest of them leads, since that is the reader's.
@@ -35,18 +41,64 @@ pub(super) fn group(runs: &[Run]) -> Vec<Gpu<'_>> {
             let mut seen = HashSet::new();
             let runs = series.iter().flat_map(|series| series.runs.iter().copied());
             let runs = runs.filter(|run| seen.insert(std::ptr::from_ref(*run))).collect();
+            let slow_cards = twins::slow_cards(&series);
             let studies = series.into_iter().map(Study::new).collect();
-            Gpu { name: shortened(name, 120), source, memory_class, runs, studies }
+            Gpu {
+                name: shortened(name, 120),
+                source,
+                memory_class,
+                runs,
+                studies,
+                managed: None,
+                slow_cards,
+            }
         })
         .collect();
     gpus.sort_by_cached_key(|gpu| {
         let started = gpu.runs.iter().filter_map(|run| run.machine.started.clone()).max();
         (gpu.source, Reverse(started))
     });
+    gpus.par_iter_mut().take(MOST_SERIES).for_each(|gpu| gpu.managed = gpu.ask_about_managed(runs));
     gpus
 }
 
 impl Gpu<'_> {
+    /// The answer that `recommend` gives, which is the same at every size.
+    fn ask_about_managed(&self, runs: &[Run]) -> Option<ManagedDefault> {
+        let key = self.studies.first()?.key();
+        let mut query = Query::new(key.gpu, Shape::square(1)).dtype(key.dtype);
+        if let Some(class) = self.memory_class {
+            query = query.memory_class(class);
+        }
+        Some(recommend::answer(runs, &query).ok()?.managed_default)
+    }
+
+    /// Where memory runs out: the card's own if a series reaches it, and otherwise a ballast's.
+    pub fn running_out(&self) -> Option<String> {
+        self.studies.iter().find_map(|study| {
+            let found = study.handovers.iter().find(|found| found.kind == Kind::Capacity)?;
+            Some(study.describe(found))
+        })
+    }
+
+    pub fn slow_cards(&self) -> Vec<String> {
+        let line = |slow: &SlowCard| {
+            let (case, worst) = slow.worst;
+            format!(
+                "card {} is slower than its twins in {} of {}: typically {:.2}×, and {worst:.2}× for {} \
+                 at size {} (run {})",
+                shortened(slow.card, 40),
+                slow.slower,
+                count(slow.compared, "case"),
+                slow.ratio,
+                case.strategy,
+                case.shape,
+                shortened(&list(&slow.runs), 160),
+            )
+        };
+        self.slow_cards.iter().map(line).collect()
+    }
+
     pub fn compute_capability(&self) -> Option<ComputeCapability> {
         self.runs.iter().find_map(|run| run.machine.compute_capability)
     }

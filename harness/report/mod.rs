@@ -94,8 +94,8 @@ fn draw_sections<'r>(gpus: &'r [Gpu<'r>]) -> anyhow::Result<Vec<Section<'r>>> {
 }
 
 fn draw(chart: &Chart, path: String) -> anyhow::Result<Drawn> {
-    let picture = chart.draw()?;
-    Ok(Drawn { path, png: picture.png()?, svg: picture.svg })
+    let svg = chart.svg()?;
+    Ok(Drawn { path, png: draw::png::from_svg(&svg)?, svg })
 }
 
 /// Names that differ only in what a slug drops are numbered.

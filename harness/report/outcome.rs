@@ -2,6 +2,7 @@
 
 use super::study::Study;
 use super::text::{exact_time, shortened, significant, without_paths};
+use crate::analysis::recommend::Verdict;
 use crate::analysis::series::{Cell, Key, Point};
 use crate::capacity::size::Bytes;
 use crate::case::Status;
@@ -25,6 +26,14 @@ pub(super) fn absence(status: Status, key: &Key) -> &'static str {
         Status::TimedOut => "timed out",
         Status::WrongResult => "wrong result",
         Status::Failed => "failed",
+    }
+}
+
+pub(super) fn verdict(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Yes => "Yes",
+        Verdict::No => "No",
+        Verdict::NotMeasured => "Not measured",
     }
 }
 

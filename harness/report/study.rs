@@ -1,20 +1,23 @@
 //! A series with what analysis found in it, and the names that the report gives it.
 
-use super::text::{list, significant};
+use super::outcome::absence;
+use super::text::{list, significant, without_paths};
 use crate::analysis::cost::Cost;
 use crate::analysis::crossover::{self, Crossover, Kind};
 use crate::analysis::curves::{Curves, leaders};
 use crate::analysis::series::{Key, Point, Series};
 use crate::capacity::size::Bytes;
-use crate::case::Strategy;
+use crate::case::{Status, Strategy};
 use crate::record::{Source, Workload, slug};
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 pub(super) struct Study<'a> {
     pub series: Series<'a>,
     /// In buffers that already exist, which is what the charts show.
     pub winners: Vec<Winner>,
-    /// The crossovers that change the winner, and those of `zero-copy` against plain and pinned copies.
+    /// The crossovers that change the winner, the first where memory runs out, and those of
+    /// `zero-copy` against plain and pinned copies.
     pub handovers: Vec<Handover>,
 }
 
@@ -34,8 +37,10 @@ pub(super) struct Handover {
 #[derive(Debug, PartialEq)]
 pub(super) struct Winner {
     pub strategy: Strategy,
-    /// Those that tie with it over the whole range.
+    /// Those that tie with it at half the sizes in the range or more.
     pub tied: Vec<Strategy>,
+    /// Whether all of those tie at every size.
+    pub tied_throughout: bool,
     pub from_n: u64,
     pub to_n: u64,
     /// Whether no other strategy ran anywhere in the range.
@@ -44,7 +49,8 @@ pub(super) struct Winner {
 
 impl<'a> Study<'a> {
     pub fn new(series: Series<'a>) -> Self {
-        Self { winners: winners(&series, Cost::FIRST), handovers: handovers(&series), series }
+        let winners = winners(&series, Cost::FIRST);
+        Self { handovers: handovers(&series, &winners), winners, series }
     }
 
     pub fn key(&self) -> &Key<'a> {
@@ -102,7 +108,7 @@ impl<'a> Study<'a> {
         let credits: Vec<&str> = credits.into_iter().map(String::as_str).collect();
         Some(match credits.is_empty() {
             true => format!("{origin}: {uncredited}"),
-            false => format!("{origin}: {}", credits.join("; ")),
+            false => format!("{origin}: {}", without_paths(&credits.join("; "))),
         })
     }
 
@@ -113,14 +119,20 @@ impl<'a> Study<'a> {
         (workload != Workload::UnifiedMemoryPerf).then_some(flops / 1e12)
     }
 
-    pub fn point(&self, n: u64) -> Option<&Point<'a>> {
-        let points = &self.series.points;
-        points.get(points.binary_search_by_key(&n, |point| point.shape.n).ok()?)
+    pub fn describe(&self, found: &Handover) -> String {
+        let (below, above) = (found.below, list(&found.above));
+        let change = match found.kind {
+            Kind::Speed => format!("{below} is overtaken by {above}"),
+            Kind::Capacity => {
+                format!("{below} is {}; {above} goes on", absence(Status::OutOfMemory, self.key()))
+            }
+        };
+        format!("{}, {}: {change}", self.key().dtype, self.span(found.from_n, found.to_n))
     }
 
     /// A range of sizes: as multiples of capacity under a ballast, where n alone would mislead.
     pub fn span(&self, from_n: u64, to_n: u64) -> String {
-        let ratio = |n| Some(significant(self.point(n)?.ratio()?, 3));
+        let ratio = |n| Some(significant(self.series.point(n)?.ratio()?, 3));
         let range =
             |from: String, to: String| if from == to { to } else { format!("{from}–{to}") };
         match (self.key().capacity, ratio(from_n), ratio(to_n)) {
@@ -130,12 +142,22 @@ impl<'a> Study<'a> {
     }
 }
 
-fn handovers(series: &Series) -> Vec<Handover> {
+fn handovers(series: &Series, winners: &[Winner]) -> Vec<Handover> {
     let mut crossovers = crossover::find(series, Cost::FIRST);
+    let wins_at = |strategy, n| {
+        winners.iter().any(|won| won.strategy == strategy && (won.from_n..=won.to_n).contains(&n))
+    };
+    let leaves_the_winner =
+        |found: &&Crossover| found.kind == Kind::Capacity && wins_at(found.above, found.to_n);
+    let running_out = crossovers.iter().filter(leaves_the_winner);
+    let running_out = running_out
+        .min_by_key(|found| (!found.changes_winner, found.to_n, Reverse(found.from_n), found.below))
+        .cloned();
     crossovers.retain(|found| {
         let involves = |strategy| [found.below, found.above].contains(&strategy);
         let copying = involves(Strategy::Device) || involves(Strategy::Pinned);
         found.changes_winner
+            || Some(found) == running_out.as_ref()
             || (found.kind == Kind::Speed && involves(Strategy::ZeroCopy) && copying)
     });
     let place = |found: &Crossover| (found.from_n, found.to_n, found.below, found.kind);
@@ -152,12 +174,14 @@ fn winners(series: &Series, cost: Cost) -> Vec<Winner> {
     let curves = Curves::new(series, cost);
     let reigns = curves.reigns().into_iter().map(|reign| {
         let costs = &curves.costs[reign.first..=reign.last];
+        let leading: Vec<Strategy> = costs.iter().flat_map(leaders).collect();
+        let ties =
+            |strategy: &Strategy| leading.iter().filter(|leader| *leader == strategy).count();
         let mut tied = Strategy::ALL.to_vec();
-        for leading in costs.iter().map(leaders) {
-            tied.retain(|strategy| *strategy != reign.strategy && leading.contains(strategy));
-        }
+        tied.retain(|strategy| *strategy != reign.strategy && 2 * ties(strategy) >= costs.len());
         Winner {
             strategy: reign.strategy,
+            tied_throughout: tied.iter().all(|strategy| ties(strategy) == costs.len()),
             tied,
             from_n: series.points[reign.first].shape.n,
             to_n: series.points[reign.last].shape.n,
@@ -170,9 +194,11 @@ fn winners(series: &Series, cost: Cost) -> Vec<Winner> {
 impl Winner {
     /// What to know before calling it the fastest.
     pub fn caveat(&self) -> Option<String> {
-        match self.unopposed {
-            true => Some("the only one that ran".to_owned()),
-            false => (!self.tied.is_empty()).then(|| format!("tied with {}", list(&self.tied))),
+        match (self.unopposed, &self.tied[..], self.tied_throughout) {
+            (true, ..) => Some("the only one that ran".to_owned()),
+            (_, [], _) => None,
+            (_, tied, true) => Some(format!("tied with {}", list(tied))),
+            (_, tied, false) => Some(format!("often tied with {}", list(tied))),
         }
     }
 }

@@ -1,9 +1,11 @@
 //! The summary for the terminal. The page has the rest.
 
 use super::gpu::Gpu;
-use super::study::{Handover, Study, Winner};
+use super::outcome::verdict;
+use super::study::{Study, Winner};
 use super::text::{count, list, shortened};
 use crate::analysis::crossover::Kind;
+use crate::record::Source;
 
 const MOST_GPUS: usize = 8;
 const MOST_LINES: usize = 8;
@@ -15,17 +17,23 @@ pub(super) fn summary(gpus: &[Gpu]) -> String {
         return "The runs hold no cases yet.".to_owned();
     }
     let (shown, rest) = gpus.split_at(gpus.len().min(MOST_GPUS));
-    let mut blocks: Vec<String> = shown.iter().map(block).collect();
+    // Beside the reader's own figures, published ones are background.
+    let brief = |gpu: &Gpu| gpu.source == Source::Published && gpus[0].source != Source::Published;
+    let mut blocks: Vec<String> = shown.iter().map(|gpu| block(gpu, brief(gpu))).collect();
     if !rest.is_empty() {
-        let faulty = rest.iter().filter(|gpu| !gpu.faults().is_empty()).count();
-        let faults =
-            if faulty > 0 { format!(", {faulty} of them with faults") } else { String::new() };
+        let faulty =
+            rest.iter().filter(|gpu| gpu.faults().len() + gpu.slow_cards().len() > 0).count();
+        let faults = if faulty > 0 {
+            format!(", {faulty} of them with faults or slow cards")
+        } else {
+            String::new()
+        };
         blocks.push(format!("{} on the page{faults}.", count(rest.len(), "more GPU")));
     }
     blocks.join("\n\n")
 }
 
-fn block(gpu: &Gpu) -> String {
+fn block(gpu: &Gpu, brief: bool) -> String {
     let mut lines = vec![format!("{} ({}; {})", gpu.name, gpu.source, gpu.description())];
     let mut section = |label: &str, entries: Vec<String>| {
         let more = entries.len().saturating_sub(MOST_LINES);
@@ -39,13 +47,21 @@ fn block(gpu: &Gpu) -> String {
     let ranked: Vec<&Study> =
         gpu.studies.iter().filter(|study| !study.winners.is_empty()).collect();
     section("Fastest", ranked.iter().map(|study| winners(study, &study.winners)).collect());
-    if let Some(lead) = ranked.first() {
+    if let Some(lead) = ranked.first().filter(|_| !brief) {
         let with_setup = lead.winners_with_setup();
         section("With allocation", with_setup.iter().map(|found| winners(lead, found)).collect());
-        section("Crossovers", crossovers(lead));
+        let speed = lead.handovers.iter().filter(|found| found.kind == Kind::Speed);
+        let found = speed.map(|found| lead.describe(found));
+        section("Crossovers", found.chain(gpu.running_out()).collect());
     }
+    let managed = gpu.managed.iter().map(|managed| {
+        let reasons = if brief { String::new() } else { managed.reasons.join(" ") };
+        format!("{}. {reasons}", verdict(managed.answer))
+    });
+    section("Managed default?", managed.collect());
     section("Not measured", gpu.not_measured());
     section("Faults", gpu.faults());
+    section("Slow cards", gpu.slow_cards());
     section("Source", gpu.credits().into_iter().collect());
     lines.join("\n")
 }
@@ -56,18 +72,6 @@ fn winners(study: &Study, winners: &[Winner]) -> String {
         format!("{} at {}{caveat}", winner.strategy, study.span(winner.from_n, winner.to_n))
     };
     format!("{}: {}", study.name(), winners.iter().map(entry).collect::<Vec<_>>().join("; "))
-}
-
-fn crossovers(study: &Study) -> Vec<String> {
-    let line = |group: &Handover| {
-        let verb = match group.kind {
-            Kind::Speed => "is overtaken by",
-            Kind::Capacity => "runs out of memory, leaving",
-        };
-        let span = study.span(group.from_n, group.to_n);
-        format!("{}, {span}: {} {verb} {}", study.key().dtype, group.below, list(&group.above))
-    };
-    study.handovers.iter().map(line).collect()
 }
 
 /// Breaks at spaces, and indents what runs over.

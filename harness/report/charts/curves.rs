@@ -97,19 +97,20 @@ impl<'s, 'a> Plan<'s, 'a> {
     }
 
     /// Where the data just fills free memory, unless that is far from every size shown.
-    fn capacity(&self) -> Option<(f64, String)> {
-        let ratios = self.places.iter().filter_map(|&(_, point)| Some((point.ratio()?, point)));
-        let (ratio, point) = ratios.min_by(|a, b| a.0.ln().abs().total_cmp(&b.0.ln().abs()))?;
+    fn capacity(&self) -> Option<(f64, Vec<String>)> {
+        let mut ratios = self.places.iter().filter_map(|&(_, point)| Some((point.ratio()?, point)));
+        let (ratio, point) =
+            ratios.clone().min_by(|a, b| a.0.ln().abs().total_cmp(&b.0.ln().abs()))?;
         let x = match self.against {
             Against::Capacity => 1.0,
-            Against::Size if ratio < 0.4 => return None,
+            Against::Size if ratios.all(|(ratio, _)| ratio < 0.4) => return None,
             Against::Size => point.shape.n as f64 / ratio.sqrt(),
         };
-        let label = match self.study.key().capacity {
-            Some(free) => format!("capacity: {} left by a ballast", Bytes(free)),
-            None => format!("capacity: {} free", Bytes(point.free_bytes?)),
+        let amount = match self.study.key().capacity {
+            Some(free) => vec![format!("{} left free", Bytes(free)), "by a ballast".to_owned()],
+            None => vec![format!("{} free", Bytes(point.free_bytes?))],
         };
-        Some((x, label))
+        Some((x, amount))
     }
 
     /// Those that change the winner come first.
@@ -194,7 +195,7 @@ impl<'s, 'a> Plan<'s, 'a> {
             self.places.iter().map(|place| place.0).chain(capacity.as_ref().map(|line| line.0));
         let x = match self.against {
             Against::Size => Axis::binary("matrix size n", across, round),
-            Against::Capacity => Axis::ratios("bytes needed ÷ free GPU memory", across, times),
+            Against::Capacity => Axis::decimal("bytes needed ÷ free GPU memory", across, times),
         };
 
         let timed = timed(self.study);

@@ -7,7 +7,7 @@ mod single;
 mod tests;
 mod winners;
 
-use super::draw::{Bands, Bars, Caption, Lines, Picture, Shares};
+use super::draw::{Bands, Bars, Caption, Lines, Shares};
 use super::outcome;
 use super::study::Study;
 use super::text::{count, list, shortened};
@@ -31,7 +31,7 @@ enum Form {
 }
 
 impl Chart {
-    pub fn draw(&self) -> anyhow::Result<Picture> {
+    pub fn svg(&self) -> anyhow::Result<String> {
         match &self.form {
             Form::Lines(lines) => lines.draw(&self.caption),
             Form::Bars(bars) => bars.draw(&self.caption),
@@ -51,20 +51,24 @@ pub(super) fn of(study: &Study) -> Vec<Chart> {
     match &study.series.points[..] {
         _ if study.winners.is_empty() => {}
         [only] => {
-            let (bars, caption) = single::lay_out(study, only);
-            charts.push(Chart { name: "time", caption, form: Form::Bars(bars) });
+            for (name, quantity) in [("time", Quantity::Time), ("tflops", Quantity::Throughput)] {
+                if let Some((bars, caption)) = single::lay_out(study, only, quantity) {
+                    charts.push(Chart { name, caption, form: Form::Bars(bars) });
+                }
+            }
         }
         points => {
             let ballast = study.key().capacity.is_some();
             let overflows = points.iter().any(|point| point.ratio() > Some(1.0));
             let by_ratio = Plan::new(study, Quantity::Throughput, Against::Capacity);
             let by_ratio = by_ratio.filter(|_| ballast || overflows);
-            // Under a ballast this would be the same curve on a less telling axis.
-            let by_size = Plan::new(study, Quantity::Throughput, Against::Size);
-            let by_size = by_size.filter(|_| !ballast || by_ratio.is_none());
+            // Under a ballast, the chart by ratio says all that these two would.
+            let telling = |_: &Plan| !ballast || by_ratio.is_none();
+            let relative = Plan::new(study, Quantity::Relative, Against::Size).filter(telling);
+            let by_size = Plan::new(study, Quantity::Throughput, Against::Size).filter(telling);
             let plans = [
                 ("time", Plan::new(study, Quantity::Time, Against::Size)),
-                ("relative", Plan::new(study, Quantity::Relative, Against::Size)),
+                ("relative", relative),
                 ("tflops", by_size),
                 ("capacity", by_ratio),
             ];
@@ -133,8 +137,7 @@ fn caption(study: &Study, title: String, note: String) -> Caption {
             .into_iter()
             .map(|(reason, strategies)| format!("Not measured: {} ({reason}).", list(strategies))),
     );
-    let source = key.source;
     let runs = count(study.series.runs.len(), "run");
-    let subject = format!("{} · {} · {source}, {runs}", shortened(key.gpu, 80), study.name());
-    Caption { title, subject, credit: study.credit(), notes }
+    let subject = format!("{} · {} · {}, {runs}", shortened(key.gpu, 80), study.name(), key.source);
+    Caption { title, subject: vec![subject], credit: study.credit(), notes }
 }

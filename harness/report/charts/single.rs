@@ -1,43 +1,61 @@
 //! A series with one size, as bars.
 
+use super::curves::Quantity;
 use super::{caption, spread_note, timed};
 use crate::analysis::series::{Cell, Point};
 use crate::report::draw::{Axis, Bar, Bars, Caption};
 use crate::report::outcome;
 use crate::report::study::Study;
-use crate::report::text::{percent, round_time, significant, time};
+use crate::report::text::{percent, round, round_time, significant, time};
 
-pub(super) fn lay_out(study: &Study, point: &Point) -> (Bars, Caption) {
-    let rate = |seconds: f64| {
-        Some(format!("{} TFLOP/s", significant(study.teraflops(point)? / seconds, 3)))
+/// Time, or throughput where the series has one.
+pub(super) fn lay_out(study: &Study, point: &Point, quantity: Quantity) -> Option<(Bars, Caption)> {
+    let teraflops = match quantity {
+        Quantity::Throughput => Some(study.teraflops(point)?),
+        _ => None,
+    };
+    let value = |seconds: f64| teraflops.map_or(seconds, |teraflops| teraflops / seconds);
+    let words = |seconds: f64| match teraflops {
+        Some(_) => format!("{} TFLOP/s", significant(value(seconds), 3)),
+        None => time(seconds),
     };
     let bar = |cell: &Cell| {
         let first = cell.times.map(|times| times.first);
-        let label = match first.map(|first| first.median) {
-            None => outcome::absence(cell.row.status, study.key()).to_owned(),
-            Some(seconds) => {
-                rate(seconds).map_or(time(seconds), |rate| format!("{}, {rate}", time(seconds)))
+        let reached = outcome::share(cell, |row| row.floor_s);
+        let label = match (first, reached) {
+            (None, _) => outcome::absence(cell.row.status, study.key()).to_owned(),
+            (Some(first), None) => words(first.median),
+            (Some(first), Some(share)) => {
+                format!("{}, {} of floor", words(first.median), percent(share))
             }
         };
-        let reached = outcome::share(cell, |row| row.floor_s);
-        let reached = reached.map(|share| format!("{} of the floor reached", percent(share)));
         Bar {
             strategy: cell.row.case.strategy,
-            length: first.map(|first| first.median),
-            spread: first.and_then(|first| first.interval),
+            length: first.map(|first| value(first.median)),
+            spread: first
+                .and_then(|first| first.interval)
+                .map(|(low, high)| (value(low), value(high))),
             label,
             failed: !outcome::unmeasured(cell.row.status),
-            reading: [outcome::reading(study, cell, rate)].into_iter().chain(reached).collect(),
+            reading: vec![outcome::reading(study, cell, |_| None)],
         }
     };
     let noted = super::never_measured(study);
     let cells = point.cells.iter().filter(|(strategy, _)| !noted.contains_key(strategy));
-    let bars: Vec<Bar> = cells.map(|(_, cell)| bar(cell)).collect();
-    let floor = outcome::floor(point);
-    let ends = bars.iter().filter_map(|bar| bar.spread.map(|(_, high)| high).or(bar.length));
-    let axis = Axis::from_zero("time (lower is better)", ends.chain(floor), round_time);
-    let floor = floor.map(|floor| (floor, format!("hardware floor: {}", time(floor))));
-    let mut caption = caption(study, format!("Time of {}", timed(study)), spread_note(study));
-    caption.subject = format!("{} · {}", caption.subject, outcome::size(point));
-    (Bars { axis, bars, floor }, caption)
+    let mut bars: Vec<Bar> = cells.map(|(_, cell)| bar(cell)).collect();
+    bars.sort_by_key(|bar| bar.length.is_none());
+    let floor =
+        outcome::floor(point).map(|floor| (value(floor), format!("floor: {}", words(floor))));
+    let ends = bars.iter().filter_map(|bar| {
+        let (length, (a, b)) = (bar.length?, bar.spread.unwrap_or_default());
+        Some(a.max(b).min(1.5 * length).max(length))
+    });
+    let ends = ends.chain(floor.as_ref().map(|floor| floor.0));
+    let (title, axis) = match teraflops {
+        Some(_) => ("Throughput", Axis::from_zero("TFLOP/s (higher is better)", ends, round)),
+        None => ("Time", Axis::from_zero("time (lower is better)", ends, round_time)),
+    };
+    let mut caption = caption(study, format!("{title} of {}", timed(study)), spread_note(study));
+    caption.subject.push(outcome::size(point));
+    Some((Bars { axis, bars, floor }, caption))
 }

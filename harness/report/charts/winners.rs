@@ -22,7 +22,7 @@ pub(super) fn lay_out(studies: &[&Study]) -> Option<(Bands, Caption)> {
     let axis = Axis::binary("matrix size n", sizes, round);
 
     let mut notes = vec![
-        "The winner changes somewhere in each gap. Rows compare strategies, never GPUs.".to_owned(),
+        "The winner changes somewhere in each gap. Markers after it: those that tie with it at most sizes.".to_owned(),
     ];
     let unmeasured: BTreeSet<_> =
         (rows.iter()).flat_map(|study| super::never_measured(study).into_keys()).collect();
@@ -37,7 +37,7 @@ pub(super) fn lay_out(studies: &[&Study]) -> Option<(Bands, Caption)> {
     notes.extend(rows.iter().filter_map(credit).collect::<BTreeSet<_>>());
     let caption = Caption {
         title: "The fastest way to allocate, by GPU and size".to_owned(),
-        subject: "Square matrices, in buffers that already exist".to_owned(),
+        subject: vec!["Square matrices, in buffers that already exist".to_owned()],
         credit: None,
         notes,
     };

@@ -39,10 +39,8 @@ impl Axis {
         Self::logarithmic(title, extent(values), 2.0, &[&[1.0]], label)
     }
 
-    /// Logarithmic, for ratios around 1.
-    pub fn ratios(title: &str, values: impl IntoIterator<Item = f64>, label: Label) -> Self {
-        let steps: [&[f64]; 3] = [&[1.0, 1.25, 1.5], &[1.0, 1.5], &[1.0]];
-        Self::logarithmic(title, extent(values.into_iter().chain([1.0])), 2.0, &steps, label)
+    pub fn labels(&self) -> impl Iterator<Item = String> {
+        self.ticks.iter().copied().map(self.label)
     }
 
     /// `steps` lists the multiples of each power of `base` to tick, densest first.
@@ -132,7 +130,7 @@ mod tests {
         let values = [0.0, 5e-324, 1e-9, 0.3, 1.0, 1.0001, 7e4, 1e300, f64::INFINITY];
         for pair in values.iter().flat_map(|&one| values.map(|other| [one, other])) {
             let label = |_| String::new();
-            for make in [Axis::from_zero, Axis::decimal, Axis::binary, Axis::ratios] {
+            for make in [Axis::from_zero, Axis::decimal, Axis::binary] {
                 let axis = make("", pair, label);
                 assert!((1..=MOST_TICKS).contains(&axis.ticks.len()), "{pair:?}: {axis:?}");
                 assert!(pair.iter().all(|value| (0..=100).contains(&axis.map(value, (0, 100)))));

@@ -2,14 +2,16 @@
 
 use super::canvas::{Canvas, MARGIN, Plot, Type, WIDTH, sheet};
 use super::style::Look;
-use super::{Axis, Caption, Picture};
+use super::{Axis, Caption};
 use crate::case::Strategy;
 use anyhow::Result;
 use plotters::style::Color;
 use plotters::style::text_anchor::HPos;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 const LEFT: i32 = 450;
+const ACROSS: Range<i32> = LEFT..WIDTH - MARGIN - 20;
 const ROW_HEIGHT: i32 = 74;
 const MARKER_WIDTH: i32 = 30;
 const KEY_COLUMNS: i32 = 4;
@@ -39,15 +41,18 @@ pub(in crate::report) struct Bands {
 }
 
 impl Bands {
-    pub fn draw(&self, caption: &Caption) -> Result<Picture> {
+    pub fn draw(&self, caption: &Caption) -> Result<String> {
+        let level = Plot { across: ACROSS, down: 0..0 };
         let stretches = self.bands.iter().flat_map(|band| &band.stretches);
         let shown: BTreeSet<Strategy> = stretches
-            .flat_map(|stretch| stretch.tied.iter().copied().chain([stretch.strategy]))
+            .flat_map(|stretch| {
+                self.ties(&level, stretch).iter().copied().chain([stretch.strategy])
+            })
             .collect();
-        let key_height = (shown.len() as i32 + KEY_COLUMNS - 1) / KEY_COLUMNS * 38 + 28;
+        let key_height = (shown.len() as i32 + KEY_COLUMNS - 1) / KEY_COLUMNS * 38 + 34;
         let height = self.bands.len() as i32 * ROW_HEIGHT + 6;
         sheet(caption, height + Plot::AXIS_HEIGHT + key_height, |canvas, top| {
-            let plot = Plot { across: LEFT..WIDTH - MARGIN - 20, down: top..top + height };
+            let plot = Plot { across: ACROSS, down: top..top + height };
             canvas.axes(&plot, &self.axis, None)?;
             for (band, row) in self.bands.iter().zip(0..) {
                 let y = top + row * ROW_HEIGHT + ROW_HEIGHT / 2;
@@ -68,11 +73,17 @@ impl Bands {
             }
             for (strategy, place) in shown.into_iter().zip(0..) {
                 let x = LEFT + place % KEY_COLUMNS * 280;
-                let y = plot.down.end + Plot::AXIS_HEIGHT + 28 + place / KEY_COLUMNS * 38;
+                let y = plot.down.end + Plot::AXIS_HEIGHT + 34 + place / KEY_COLUMNS * 38;
                 canvas.label(strategy, (x, y))?;
             }
             Ok(())
         })
+    }
+
+    /// As many of its ties as there is room to mark.
+    fn ties<'s>(&self, plot: &Plot, stretch: &'s Stretch) -> &'s [Strategy] {
+        let room = plot.x(&self.axis, stretch.to) - plot.x(&self.axis, stretch.from);
+        &stretch.tied[..stretch.tied.len().min((room / MARKER_WIDTH - 1).max(0) as usize)]
     }
 
     fn draw_stretch(
@@ -91,8 +102,7 @@ impl Bands {
 
         // As much as fits: the marker, then the markers of its ties, then its name.
         let room = across.len() as i32 - 8;
-        let ties =
-            &stretch.tied[..stretch.tied.len().min((room / MARKER_WIDTH - 1).max(0) as usize)];
+        let ties = self.ties(plot, stretch);
         let markers = (1 + ties.len() as i32) * MARKER_WIDTH;
         let name = stretch.strategy.name();
         let name_width = Some(Type::SMALL.width(name) + 12).filter(|width| markers + width <= room);

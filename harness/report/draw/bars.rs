@@ -2,7 +2,7 @@
 
 use super::canvas::{MARGIN, Plot, Type, sheet};
 use super::style::{ALERT, INK, Look, MUTED};
-use super::{Axis, Caption, Picture};
+use super::{Axis, Caption};
 use crate::case::Strategy;
 use anyhow::Result;
 use plotters::style::Color;
@@ -25,17 +25,18 @@ pub(in crate::report) struct Bar {
 #[derive(Debug)]
 pub(in crate::report) struct Bars {
     pub axis: Axis,
+    /// Those with no length last.
     pub bars: Vec<Bar>,
     /// The best that the hardware allows, and the line's name.
     pub floor: Option<(f64, String)>,
 }
 
 impl Bars {
-    pub fn draw(&self, caption: &Caption) -> Result<Picture> {
+    pub fn draw(&self, caption: &Caption) -> Result<String> {
         let above = if self.floor.is_some() { 36 } else { 0 };
         let height = self.bars.len() as i32 * ROW_HEIGHT + 8;
         sheet(caption, above + height + Plot::AXIS_HEIGHT + 24, |canvas, top| {
-            let plot = Plot { across: 340..1150, down: top + above..top + above + height };
+            let plot = Plot { across: 330..1190, down: top + above..top + above + height };
             let x = |value| plot.x(&self.axis, value);
             canvas.axes(&plot, &self.axis, None)?;
             for (bar, row) in self.bars.iter().zip(0..) {
@@ -53,20 +54,18 @@ impl Bars {
                         2,
                     )?;
                 }
-                let kind = match (bar.length, bar.failed) {
-                    (Some(_), _) => Type::SMALL,
-                    (None, true) => Type::SMALL.coloured(ALERT),
-                    (None, false) => Type::NOTE,
+                let (left, kind) = match (bar.length, bar.failed) {
+                    (Some(_), _) => (plot.across.end, Type::SMALL),
+                    (None, true) => (plot.across.start, Type::SMALL.coloured(ALERT)),
+                    (None, false) => (plot.across.start, Type::NOTE),
                 };
-                canvas.text(&bar.label, (plot.across.end + 16, y), HPos::Left, kind)?;
+                canvas.text(&bar.label, (left + 14, y), HPos::Left, kind)?;
                 canvas.hover(plot.across.clone(), row_top..row_top + ROW_HEIGHT, &bar.reading);
             }
             if let Some((floor, label)) = &self.floor {
-                canvas.dashes(
-                    [(x(*floor), plot.down.start), (x(*floor), plot.down.end)],
-                    MUTED,
-                    8,
-                )?;
+                let rows = self.bars.iter().take_while(|bar| bar.length.is_some()).count() as i32;
+                let bottom = plot.down.start + rows * ROW_HEIGHT;
+                canvas.dashes([(x(*floor), plot.down.start), (x(*floor), bottom)], MUTED, 8)?;
                 canvas.text(label, (x(*floor), top + 14), HPos::Center, Type::NOTE)?;
             }
             Ok(())

@@ -1,8 +1,8 @@
 //! The sheet that every chart is drawn on: heading, notes, text, markers and hover areas.
 
+use super::Caption;
 use super::axis::Axis;
 use super::style::{GRID, INK, Look, MUTED, rgb};
-use super::{Caption, Picture};
 use crate::case::Strategy;
 use crate::report::text::shortened;
 use anyhow::Result;
@@ -35,6 +35,7 @@ impl Type {
     pub const CREDIT: Self = Self { colour: rgb(0x8a4b00), ..Self::SMALL };
     pub const BODY: Self = Self { pixels: 26, weight: FontStyle::Normal, colour: INK };
     pub const STRONG: Self = Self { weight: FontStyle::Bold, ..Self::BODY };
+    pub const TICK: Self = Self { pixels: 24, ..Self::BODY };
     pub const SMALL: Self = Self { pixels: 22, ..Self::BODY };
     pub const NOTE: Self = Self::SMALL.coloured(MUTED);
 
@@ -99,18 +100,19 @@ pub(super) struct Canvas<'a> {
     hovers: Vec<(Range<i32>, Range<i32>, String)>,
 }
 
-/// Draws the caption around a body `height` tall. `body` is told where its top is.
+/// The SVG of a caption around a body `height` tall. `body` is told where its top is.
 pub(super) fn sheet(
     caption: &Caption,
     height: i32,
     body: impl FnOnce(&mut Canvas, i32) -> Result<()>,
-) -> Result<Picture> {
+) -> Result<String> {
     let wrapped = |(kind, text): (Type, &String)| {
         kind.wrap(text, TEXT_WIDTH).into_iter().map(move |line| (kind, line))
     };
-    let heading = [(Type::TITLE, &caption.title), (Type::BODY, &caption.subject)];
+    let subject = caption.subject.iter().map(|line| (Type::BODY, line));
     let credit = caption.credit.iter().map(|credit| (Type::CREDIT, credit));
-    let heading: Vec<_> = heading.into_iter().chain(credit).flat_map(wrapped).collect();
+    let heading = [(Type::TITLE, &caption.title)].into_iter().chain(subject).chain(credit);
+    let heading: Vec<_> = heading.flat_map(wrapped).collect();
     let notes: Vec<_> = caption.notes.iter().flat_map(|note| wrapped((Type::NOTE, note))).collect();
     let height_of = |lines: &[(Type, String)]| lines.iter().map(|l| l.0.line_height()).sum::<i32>();
     let top = MARGIN + height_of(&heading) + 20;
@@ -135,7 +137,7 @@ pub(super) fn sheet(
 
     // plotters cannot name a picture or attach hover text, so its outer element is replaced.
     let shapes = drawn.split_once('\n').map_or("", |(_, rest)| rest).trim_end();
-    let name = format!("{}. {}", caption.title, caption.subject);
+    let name = format!("{}. {}", caption.title, caption.subject.join(". "));
     let svg = maud::html! {
         svg xmlns="http://www.w3.org/2000/svg" width=(WIDTH / 2) height=(full_height / 2)
             viewBox={ "0 0 " (WIDTH) " " (full_height) } stroke-linejoin="round"
@@ -152,14 +154,14 @@ pub(super) fn sheet(
         }
         "\n"
     };
-    Ok(Picture { svg: svg.into_string() })
+    Ok(svg.into_string())
 }
 
 impl Canvas<'_> {
     /// Text centred on `at` vertically.
     pub fn text(&self, text: &str, at: Pixel, anchor: HPos, kind: Type) -> Result<()> {
         let style = kind.font().color(&kind.colour).pos(Pos::new(anchor, VPos::Center));
-        Ok(self.area.draw_text(text, &style, at)?)
+        Ok(self.area.draw_text(text, &style, (at.0, at.1 + 1))?)
     }
 
     pub fn line(&self, path: impl Into<Vec<Pixel>>, colour: impl Color, width: u32) -> Result<()> {
@@ -180,7 +182,10 @@ impl Canvas<'_> {
     pub fn marker(&self, strategy: Strategy, at: Pixel) -> Result<()> {
         let look = Look::of(strategy);
         let mut corners = look.corners(at);
-        if look.hollow {
+        if let Some(radius) = look.radius() {
+            let style = ShapeStyle { filled: !look.hollow, ..look.colour.stroke_width(3) };
+            Ok(self.area.draw(&Circle::new(at, radius, style))?)
+        } else if look.hollow {
             // Going on past the first corner joins it like the others.
             corners.extend_from_within(..2);
             self.line(corners, look.colour, 3)
@@ -218,7 +223,7 @@ impl Canvas<'_> {
             .set_all_tick_mark_size(9)
             .bold_line_style(GRID.stroke_width(2))
             .axis_style(MUTED.stroke_width(2))
-            .label_style(Type { pixels: 24, ..Type::BODY }.font().color(&INK))
+            .label_style(Type::TICK.font().color(&INK))
             .axis_desc_style(Type::BODY.font().color(&INK));
         Ok(mesh.draw()?)
     }

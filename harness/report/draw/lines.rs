@@ -2,16 +2,16 @@
 
 use super::canvas::{Canvas, MARGIN, Pixel, Plot, Type, WIDTH, sheet};
 use super::style::{ALERT, INK, Look, MUTED, SHADE};
-use super::{Axis, Caption, Picture};
+use super::{Axis, Caption};
 use crate::case::Strategy;
 use anyhow::Result;
 use plotters::style::Color;
 use plotters::style::text_anchor::HPos;
 use std::ops::Range;
 
-const ACROSS: Range<i32> = 190..1240;
-const PLOT_HEIGHT: i32 = 620;
-const LEGEND_LEFT: i32 = ACROSS.end + 28;
+const PLOT_HEIGHT: i32 = 660;
+const PLOT_RIGHT: i32 = 1232;
+const LEGEND_LEFT: i32 = PLOT_RIGHT + 28;
 const BRACKET_HEIGHT: i32 = 54;
 const LANE_HEIGHT: i32 = 38;
 
@@ -54,8 +54,8 @@ pub(in crate::report) struct Lines {
     pub curves: Vec<Curve>,
     /// The best that the hardware allows.
     pub floor: Vec<Vec<Dot>>,
-    /// Where memory runs out, and the line's name.
-    pub capacity: Option<(f64, String)>,
+    /// Where memory runs out, and how much there is.
+    pub capacity: Option<(f64, Vec<String>)>,
     pub brackets: Vec<Bracket>,
     pub absences: Vec<Absence>,
     /// The exact values at each place, from left to right.
@@ -70,8 +70,10 @@ struct Placed {
 }
 
 impl Lines {
-    pub fn draw(&self, caption: &Caption) -> Result<Picture> {
-        let level = Plot { across: ACROSS, down: 0..0 };
+    pub fn draw(&self, caption: &Caption) -> Result<String> {
+        let widest = self.y.labels().map(|label| Type::TICK.width(&label)).max();
+        let across = MARGIN + 66 + widest.unwrap_or(0)..PLOT_RIGHT;
+        let level = Plot { across: across.clone(), down: 0..0 };
         let labels = self.place_brackets(&level);
         let above = labels.iter().map(|label| label.row + 1).max().unwrap_or(0) * BRACKET_HEIGHT;
         let lanes: Vec<_> =
@@ -81,7 +83,7 @@ impl Lines {
         let below: i32 = lanes.iter().map(|lane| lane_height(lane) + 6).sum();
         let height = above + PLOT_HEIGHT + Plot::AXIS_HEIGHT + below + 32;
         sheet(caption, height, |canvas, top| {
-            let plot = Plot { across: ACROSS, down: top + above..top + above + PLOT_HEIGHT };
+            let plot = Plot { across, down: top + above..top + above + PLOT_HEIGHT };
             for (bracket, label) in self.brackets.iter().zip(&labels) {
                 self.draw_bracket(canvas, &plot, bracket, label)?;
             }
@@ -158,7 +160,7 @@ impl Lines {
                 let (x, y) = pixel(dot);
                 let ends = dot.spread.map(|(a, b)| (plot.y(&self.y, a), plot.y(&self.y, b)));
                 // A whisker inside the marker would only blur its shape.
-                if let Some((a, b)) = ends.filter(|(a, b)| (a - y).abs().max((b - y).abs()) > 7) {
+                if let Some((a, b)) = ends.filter(|(a, b)| (a - y).abs().max((b - y).abs()) > 9) {
                     let whisker = [(x - 7, a), (x + 7, a), (x, a), (x, b), (x - 7, b), (x + 7, b)];
                     canvas.line(whisker, Look::of(*strategy).colour, 2)?;
                 }
@@ -169,9 +171,16 @@ impl Lines {
     }
 
     fn draw_legend(&self, canvas: &Canvas, plot: &Plot) -> Result<()> {
-        const STEP: i32 = 39;
+        const STEP: i32 = 38;
         let swatch = |y| [(LEGEND_LEFT, y), (LEGEND_LEFT + 56, y)];
         let name = |text: &str, y| canvas.text(text, (LEGEND_LEFT + 70, y), HPos::Left, Type::BODY);
+        let gloss = |lines: &[String], mut y: i32| -> Result<i32> {
+            for line in lines {
+                y += 28;
+                canvas.text(line, (LEGEND_LEFT + 70, y), HPos::Left, Type::NOTE)?;
+            }
+            Ok(y + STEP)
+        };
         let mut y = plot.down.start + 18;
         for &Curve { strategy, .. } in &self.curves {
             canvas.line(swatch(y), Look::of(strategy).colour, 3)?;
@@ -182,15 +191,13 @@ impl Lines {
         y += 12;
         if !self.floor.is_empty() {
             canvas.dashes(swatch(y), MUTED, 8)?;
-            name("hardware floor", y)?;
-            y += STEP;
+            name("floor", y)?;
+            y = gloss(&["the hardware's limit".to_owned()], y)?;
         }
-        if let Some((_, label)) = &self.capacity {
+        if let Some((_, amount)) = &self.capacity {
             canvas.dashes(swatch(y), ALERT, 24)?;
-            for line in Type::BODY.wrap(label, WIDTH - LEGEND_LEFT - 80) {
-                name(&line, y)?;
-                y += 32;
-            }
+            name("capacity", y)?;
+            gloss(amount, y)?;
         }
         Ok(())
     }
@@ -203,7 +210,8 @@ impl Lines {
         let (left, width, first_row) =
             [(edge, first - 24 - edge), (last + 24, far_edge - last - 24)]
                 .into_iter()
-                .find(|(_, room)| Type::SMALL.width(&absence.label) <= *room)
+                .max_by_key(|(_, room)| *room)
+                .filter(|(_, room)| *room > 400)
                 .map_or((edge, far_edge - edge, 1), |(left, room)| (left, room, 0));
         let lines = Type::SMALL.wrap(&absence.label, width);
         lines.into_iter().zip(first_row..).map(|(text, row)| Placed { row, left, text }).collect()

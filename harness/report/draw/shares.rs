@@ -1,8 +1,8 @@
 //! Times split into their parts: a row a strategy, and a column a size.
 
+use super::Caption;
 use super::canvas::{Canvas, MARGIN, Type, WIDTH, sheet};
 use super::style::rgb;
-use super::{Caption, Picture};
 use crate::case::Strategy;
 use anyhow::Result;
 use plotters::style::RGBColor;
@@ -34,7 +34,7 @@ pub(in crate::report) struct Shares {
 }
 
 impl Shares {
-    pub fn draw(&self, caption: &Caption) -> Result<Picture> {
+    pub fn draw(&self, caption: &Caption) -> Result<String> {
         let width = (WIDTH - MARGIN - LEFT) / self.columns.len().max(1) as i32;
         let rows_height = self.rows.len() as i32 * ROW_HEIGHT;
         sheet(caption, rows_height + 136, |canvas, top| {

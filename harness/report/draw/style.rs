@@ -86,6 +86,11 @@ impl Look {
             .collect()
     }
 
+    /// For a round marker, which `corners` only comes close to.
+    pub fn radius(self) -> Option<i32> {
+        (self.outline == CIRCLE).then_some(if self.hollow { 10 } else { 8 })
+    }
+
     pub fn css_colour(self) -> String {
         let RGBColor(red, green, blue) = self.colour;
         format!("#{red:02x}{green:02x}{blue:02x}")

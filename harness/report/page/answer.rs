@@ -2,6 +2,7 @@
 
 use super::{strategy, title};
 use crate::report::gpu::Gpu;
+use crate::report::outcome::verdict;
 use crate::report::study::{Study, Winner};
 use crate::report::text::shortened;
 use maud::{Markup, html};
@@ -17,11 +18,19 @@ pub(super) fn card(gpu: &Gpu) -> Markup {
             @if let Some(lead) = lead {
                 (winners(&format!("Fastest in {}", lead.name()), lead, &lead.winners))
                 @if let Some(with_setup) = lead.winners_with_setup() {
-                    (winners("Counting allocation and freeing", lead, &with_setup))
+                    (winners("The same, counting allocation and freeing", lead, &with_setup))
                 }
             } @else {
                 p { "No case ran." }
             }
+            @if let Some(line) = gpu.running_out() { p { strong { "Past capacity: " } (line) "." } }
+            @if let Some(managed) = &gpu.managed {
+                p.verdict {
+                    "Can managed memory be the default here? " strong { (verdict(managed.answer)) "." }
+                }
+                ul { @for reason in &managed.reasons { li { (reason) } } }
+            }
+            @for card in gpu.slow_cards() { p.alert { strong { "Slow card: " } (card) } }
             @for fault in gpu.faults() { p.alert { strong { "Fault: " } (fault) } }
             @for line in gpu.not_measured() { p.muted { strong { "Not measured: " } (line) } }
             @for credit in gpu.credits() { p.muted { (shortened(&credit, 500)) } }

@@ -34,7 +34,10 @@ pub(super) fn render(runs: &[Run], map: Option<&Drawn>, sections: &[Section]) ->
             body {
                 (symbols())
                 h1 { "The fastest way to allocate CUDA memory" }
-                p.muted { "An oversub report on " (count(runs.len(), "run")) "." }
+                p.muted {
+                    "An oversub report on " (count(runs.len(), "run")) ". Times are of multiplying n by n \
+                     matrices, from the host to the host, in buffers that already exist."
+                }
                 nav {
                     @if map.is_some() { a href="#map" { "Map of winners" } }
                     a href="#crossovers" { "Crossovers" }
@@ -53,6 +56,10 @@ pub(super) fn render(runs: &[Run], map: Option<&Drawn>, sections: &[Section]) ->
                 p.muted {
                     "A strategy is only ever compared with those that were measured beside it. \
                      Two tie unless their intervals are apart, or within 5% where there is no spread."
+                }
+                details {
+                    summary { "What the strategies are" }
+                    @for &name in Strategy::ALL { p { strong { (strategy(name)) } ": " (meaning(name)) "." } }
                 }
                 @if let Some(map) = map {
                     h2 #map { "Map of winners" }
@@ -93,7 +100,7 @@ fn charts_and_tables(section: &Section) -> Markup {
                 div.charts { @for chart in drawn { (figure(chart)) } }
             }
             details {
-                summary { "Figures " (badge(section.gpu.source)) }
+                summary { "Table of figures " (badge(section.gpu.source)) }
                 @if let Some(credit) = study.credit() { p.muted { (shortened(&credit, 2000)) } }
                 @if drawn.is_some() { (tables::full(study)) } @else { (tables::compact(study)) }
             }
@@ -122,6 +129,24 @@ fn badge(source: Source) -> Markup {
 /// A strategy's name, after the marker that it has in the charts.
 fn strategy(strategy: Strategy) -> Markup {
     html! { span.strategy { svg.marker { use href={ "#mark-" (strategy) } {} } (strategy) } }
+}
+
+fn meaning(strategy: Strategy) -> &'static str {
+    match strategy {
+        Strategy::Device => "cudaMalloc, with copies from ordinary host memory",
+        Strategy::Pinned => "cudaMalloc, with asynchronous copies from cudaHostAlloc memory",
+        Strategy::Registered => "as pinned, from huge pages given to cudaHostRegister",
+        Strategy::Pool => "as pinned, with cudaMallocAsync",
+        Strategy::ZeroCopy => "the kernel reads and writes pinned host memory over the link",
+        Strategy::Managed => "cudaMallocManaged, moved by page faults",
+        Strategy::ManagedPrefetch => "as managed, with prefetches",
+        Strategy::ManagedAdvise => "as managed, with the inputs marked read-mostly",
+        Strategy::Streamed => "tiles copied from pinned memory while others are multiplied",
+        Strategy::ManagedTiled => "the same tiles, prefetched from managed memory",
+        Strategy::Evict => "whole matrices cached on the GPU, least recently used first out",
+        Strategy::CublasXt => "NVIDIA's own tiling, at the best block size of a short search",
+        Strategy::CublasXtDefault => "NVIDIA's own tiling, at its default block size",
+    }
 }
 
 fn symbols() -> Markup {

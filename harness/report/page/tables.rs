@@ -2,11 +2,12 @@
 
 use super::{strategy, title};
 use crate::analysis::cost::Times;
+use crate::analysis::crossover::Kind;
 use crate::analysis::series::{Cell, Point};
 use crate::report::Section;
 use crate::report::outcome;
 use crate::report::study::Study;
-use crate::report::text::{exact_time, percent, shortened, significant, time};
+use crate::report::text::{exact_time, percent, shortened, significant, time, without_paths};
 use maud::{Markup, html};
 
 /// A case that ran.
@@ -35,7 +36,7 @@ const COLUMNS: [Column; 10] = [
         (entry.study.series.runs.len() > 1).then(|| ran.to_string())
     }),
     ("detail", |entry| {
-        Some(shortened(&entry.cell.row.detail, 120)).filter(|text| !text.is_empty())
+        Some(shortened(&without_paths(&entry.cell.row.detail), 120)).filter(|text| !text.is_empty())
     }),
 ];
 
@@ -114,7 +115,7 @@ pub(super) fn crossovers(sections: &[Section]) -> Markup {
     let table = html! {
         div.scroll { table.crossovers {
             thead { tr {
-                @for name in ["GPU", "series", "bracket", "wins below", "wins above", "kind"] { th { (name) } }
+                @for name in ["GPU", "series", "bracket", "from", "to", "kind"] { th { (name) } }
             } }
             @for gpu in gpus {
                 tbody {
@@ -127,13 +128,17 @@ pub(super) fn crossovers(sections: &[Section]) -> Markup {
                                     @if let Some(capability) = gpu.compute_capability() {
                                         br; small { (capability.architecture()) }
                                     }
+                                    @for credit in gpu.credits() { br; small { (shortened(&credit, 500)) } }
                                 }
                             }
                             td { (study.name()) }
                             td.bracket { (study.span(found.from_n, found.to_n)) }
                             td { (strategy(found.below)) }
                             td { @for &above in &found.above { (strategy(above)) " " } }
-                            td { (found.kind) }
+                            td {
+                                (found.kind)
+                                @if found.kind == Kind::Capacity && study.key().capacity.is_some() { " of the ballast" }
+                            }
                         }
                     }
                 }
@@ -144,7 +149,7 @@ pub(super) fn crossovers(sections: &[Section]) -> Markup {
     html! {
         p {
             "Each bracket lies between two measured sizes. In bold, the fastest strategy changes; \
-             the others set zero-copy against copying. "
+             the others show where memory runs out, and set zero-copy against copying. "
             code { "oversub crossovers" } " lists every pair."
         }
         @if rows == 0 {
