@@ -3,6 +3,15 @@
 use super::*;
 use crate::case::{Case, Dtype, Shape, Status, Strategy};
 use crate::sampling::{Figure, Stop};
+use serde_json::Value;
+
+/// A later version may add fields, but never lose or change one.
+fn assert_keeps(written: &Value, original: &Value) {
+    match original.as_object() {
+        Some(fields) => fields.iter().for_each(|(key, value)| assert_keeps(&written[key], value)),
+        None => assert_eq!(written, original),
+    }
+}
 
 #[test]
 fn every_column_opens_with_its_value() {
@@ -49,8 +58,11 @@ fn writing_what_was_read_gives_the_same_files() {
     let (run, samples) = (open(&fixture()).unwrap(), samples_in(&fixture()));
     let dir = tempfile::tempdir().unwrap();
     Writer::create(dir.path(), &run.machine).unwrap().append_all(&run.rows, &samples).unwrap();
-    for name in [MACHINE_FILE, CASES_FILE, SAMPLES_FILE] {
+    for name in [CASES_FILE, SAMPLES_FILE] {
         assert_eq!(fs::read_to_string(dir.path().join(name)).unwrap(), fixture_file(name));
     }
+    let json =
+        |dir: &Path| serde_json::from_slice(&fs::read(dir.join(MACHINE_FILE)).unwrap()).unwrap();
+    assert_keeps(&json(dir.path()), &json(&fixture()));
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 3);
 }
