@@ -3,7 +3,7 @@
 use super::gpu::Gpu;
 use super::outcome::verdict;
 use super::study::{Study, Winner};
-use super::text::{count, list, shortened};
+use super::text::{count, shortened};
 use crate::analysis::crossover::Kind;
 use crate::record::Source;
 

@@ -215,7 +215,8 @@ impl<'s, 'a> Plan<'s, 'a> {
         let external = self.study.key().workload == Workload::External;
         let notes = [
             Some(spread_note(self.study)),
-            (!brackets.is_empty()).then_some("a → b: b overtakes a within the bracket.".to_owned()),
+            (!brackets.is_empty())
+                .then_some("a → b: b takes over from a within the bracket.".to_owned()),
             (brackets.iter().any(|bracket| bracket.decisive))
                 .then_some("Shading: the fastest changes.".to_owned()),
             (left_out > 0).then(|| format!("{} not drawn.", count(left_out, "further crossover"))),

@@ -44,8 +44,8 @@ pub(super) fn lay_out(study: &Study, point: &Point, quantity: Quantity) -> Optio
     let cells = point.cells.iter().filter(|(strategy, _)| !noted.contains_key(strategy));
     let mut bars: Vec<Bar> = cells.map(|(_, cell)| bar(cell)).collect();
     bars.sort_by_key(|bar| bar.length.is_none());
-    let floor =
-        outcome::floor(point).map(|floor| (value(floor), format!("floor: {}", words(floor))));
+    let floor = outcome::floor(point)
+        .map(|floor| (value(floor), format!("at the floor: {}", words(floor))));
     let ends = bars.iter().filter_map(|bar| {
         let (length, (a, b)) = (bar.length?, bar.spread.unwrap_or_default());
         Some(a.max(b).min(1.5 * length).max(length))

@@ -10,7 +10,7 @@ use plotters::style::text_anchor::HPos;
 use std::ops::Range;
 
 const PLOT_HEIGHT: i32 = 660;
-const PLOT_RIGHT: i32 = 1232;
+const PLOT_RIGHT: i32 = 1220;
 const LEGEND_LEFT: i32 = PLOT_RIGHT + 28;
 const BRACKET_HEIGHT: i32 = 54;
 const LANE_HEIGHT: i32 = 38;
@@ -213,8 +213,12 @@ impl Lines {
                 .max_by_key(|(_, room)| *room)
                 .filter(|(_, room)| *room > 400)
                 .map_or((edge, far_edge - edge, 1), |(left, room)| (left, room, 0));
-        let lines = Type::SMALL.wrap(&absence.label, width);
-        lines.into_iter().zip(first_row..).map(|(text, row)| Placed { row, left, text }).collect()
+        let parts = match Type::SMALL.width(&absence.label) <= width {
+            true => vec![absence.label.as_str()],
+            false => absence.label.split_inclusive(": ").collect(),
+        };
+        let lines = parts.into_iter().flat_map(|part| Type::SMALL.wrap(part, width));
+        lines.zip(first_row..).map(|(text, row)| Placed { row, left, text }).collect()
     }
 
     fn draw_lane(

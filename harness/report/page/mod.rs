@@ -112,7 +112,7 @@ fn charts_and_tables(section: &Section) -> Markup {
 fn figure(chart: &Drawn) -> Markup {
     html! {
         figure {
-            div.scroll { (PreEscaped(&chart.svg)) }
+            (PreEscaped(&chart.svg))
             figcaption { (chart.path) ".svg and .png" }
         }
     }

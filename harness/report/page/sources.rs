@@ -3,7 +3,7 @@
 use super::badge;
 use crate::capacity::size::Bytes;
 use crate::record::{Machine, Run};
-use crate::report::text::{shortened, significant, without_paths};
+use crate::report::text::{count, shortened, significant, without_paths};
 use maud::{Markup, html};
 
 pub(super) fn table(runs: &[Run]) -> Markup {
@@ -16,13 +16,15 @@ pub(super) fn table(runs: &[Run]) -> Markup {
         details open[runs.len() <= OPEN_UP_TO] {
             summary { "Table of runs" }
             div.scroll { table {
-                thead { tr { th { "GPU" } th { "run" } th { "cases" } th { "credit and conditions" } } }
+                thead { tr { th { "run" } th { "credit and conditions" } } }
                 @for Run { name, machine, rows } in runs {
                     tr {
-                        td.prose { (shortened(&machine.gpu, 120)) " " (badge(machine.source)) }
-                        td.prose { (shortened(name, 120)) }
-                        td { (rows.len()) }
-                        td.prose.long {
+                        td.prose {
+                            (shortened(&machine.gpu, 120)) " " (badge(machine.source))
+                            br;
+                            small { (shortened(name, 120)) ", " (count(rows.len(), "case")) }
+                        }
+                        td.prose {
                             @for line in machine.credit.iter().chain(&machine.notes) {
                                 div { (shortened(&without_paths(line), 1000)) }
                             }

@@ -51,7 +51,7 @@ pub(super) fn full(study: &Study) -> Markup {
     let used = |(_, value): &&Column| entries.iter().any(|entry| value(entry).is_some());
     let columns: Vec<&Column> = COLUMNS.iter().filter(used).collect();
     html! {
-        div.scroll { table.figures {
+        div.tall { table.figures {
             thead { tr { th { "size" } th { "strategy" } @for (name, _) in &columns { th { (name) } } } }
             @for point in points {
                 tbody {
@@ -84,7 +84,7 @@ impl<'e> Entry<'e> {
 pub(super) fn compact(study: &Study) -> Markup {
     let strategies = study.series.strategies();
     html! {
-        div.scroll { table {
+        div.tall { table {
             thead { tr { th { "size" } @for strategy in &strategies { th { (strategy) } } } }
             @for point in &study.series.points {
                 tr {
@@ -115,9 +115,9 @@ pub(super) fn crossovers(sections: &[Section]) -> Markup {
     let table = html! {
         div.scroll { table.crossovers {
             thead { tr {
-                @for name in ["GPU", "series", "bracket", "from", "to", "kind"] { th { (name) } }
+                @for name in ["GPU", "bracket", "from", "to", "series", "kind"] { th { (name) } }
             } }
-            @for gpu in gpus {
+            @for gpu in &gpus {
                 tbody {
                     @let found = gpu.studies.iter().flat_map(|study| study.handovers.iter().map(move |found| (study, found)));
                     @for (index, (study, found)) in found.enumerate() {
@@ -128,13 +128,12 @@ pub(super) fn crossovers(sections: &[Section]) -> Markup {
                                     @if let Some(capability) = gpu.compute_capability() {
                                         br; small { (capability.architecture()) }
                                     }
-                                    @for credit in gpu.credits() { br; small { (shortened(&credit, 500)) } }
                                 }
                             }
-                            td { (study.name()) }
                             td.bracket { (study.span(found.from_n, found.to_n)) }
                             td { (strategy(found.below)) }
                             td { @for &above in &found.above { (strategy(above)) " " } }
+                            td { (study.name()) }
                             td {
                                 (found.kind)
                                 @if found.kind == Kind::Capacity && study.key().capacity.is_some() { " of the ballast" }
@@ -145,6 +144,9 @@ pub(super) fn crossovers(sections: &[Section]) -> Markup {
                 "\n"
             }
         } }
+        @for gpu in gpus.iter().filter(|gpu| rows_of(&gpu.studies) > 0) {
+            @for credit in gpu.credits() { div { small { (gpu.name) ". " (shortened(&credit, 500)) } } }
+        }
     };
     html! {
         p {

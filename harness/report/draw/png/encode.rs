@@ -38,8 +38,12 @@ fn zlib(bytes: &[u8], row: usize) -> Vec<u8> {
     while at < bytes.len() {
         let repeat = |distance: usize| {
             let earlier = at.checked_sub(distance).map_or(&[][..], |from| &bytes[from..]);
-            let same = earlier.iter().zip(&bytes[at..]).take(LONGEST).take_while(|(a, b)| a == b);
-            (same.count(), distance)
+            let wanted = &bytes[at..bytes.len().min(at + LONGEST)];
+            let same = |(a, b): &(&u8, &u8)| a == b;
+            match earlier.starts_with(wanted) {
+                true => (wanted.len(), distance),
+                false => (earlier.iter().zip(wanted).take_while(same).count(), distance),
+            }
         };
         let above = repeat(row);
         let (length, distance) = if above.0 == LONGEST { above } else { above.max(repeat(1)) };

@@ -34,12 +34,27 @@ fn render(svg: &str) -> Result<tiny_skia::Pixmap> {
     Ok(image)
 }
 
+/// Each stretch of one colour, with its length.
+fn runs(pixels: &[[u8; 4]]) -> Vec<(Colour, usize)> {
+    let mut runs = Vec::new();
+    // Most blocks are one colour, which a single comparison with themselves shows.
+    for block in pixels.chunks(32) {
+        let mut add = |run: &[[u8; 4]]| match (runs.last_mut(), [run[0][0], run[0][1], run[0][2]]) {
+            (Some((last, length)), colour) if *last == colour => *length += run.len(),
+            (_, colour) => runs.push((colour, run.len())),
+        };
+        match block[1..].as_flattened() == block[..block.len() - 1].as_flattened() {
+            true => add(block),
+            false => block.chunk_by(|a, b| a == b).for_each(add),
+        }
+    }
+    runs
+}
+
 /// A palette for opaque pixels, and each one's place in it. Only smoothed edges shift in colour.
 fn reduce(pixels: &[[u8; 4]]) -> (Vec<Colour>, Vec<u8>) {
     const ALWAYS_EXACT: usize = 32;
-    let runs = pixels.chunk_by(|a, b| a == b);
-    let runs: Vec<(Colour, usize)> =
-        runs.map(|run| ([run[0][0], run[0][1], run[0][2]], run.len())).collect();
+    let runs = runs(pixels);
     let mut counts: HashMap<Colour, usize> = HashMap::new();
     for &(colour, length) in &runs {
         *counts.entry(colour).or_default() += length;
