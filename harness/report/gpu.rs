@@ -4,6 +4,7 @@ use super::study::Study;
 use super::text::{count, list, shortened};
 use super::{MOST_SERIES, outcome};
 use crate::analysis::crossover::Kind;
+use crate::analysis::names;
 use crate::analysis::recommend::{self, ManagedDefault, Query};
 use crate::analysis::series::{self, Series};
 use crate::analysis::twins::{self, SlowCard};
@@ -30,36 +31,46 @@ pub(super) struct Gpu<'a> {
 
 /// oversub's own measurements come first and the newest of them leads, since that is the reader's.
 pub(super) fn group(runs: &[Run]) -> Vec<Gpu<'_>> {
-    let mut groups: BTreeMap<_, Vec<Series>> = BTreeMap::new();
-    for series in series::group(runs) {
-        let key = series.key;
-        groups.entry((key.gpu, key.source, key.memory_class)).or_default().push(series);
+    let mut models: BTreeMap<String, Vec<&Run>> = BTreeMap::new();
+    for run in runs {
+        models.entry(names::model(&run.machine.gpu)).or_default().push(run);
     }
-    let mut gpus: Vec<Gpu> = (groups.into_par_iter())
-        .map(|((name, source, memory_class), mut series)| {
-            series.sort_by_key(|series| (!series.key.is_plain(), series.key.batch));
-            let mut seen = HashSet::new();
-            let runs = series.iter().flat_map(|series| series.runs.iter().copied());
-            let runs = runs.filter(|run| seen.insert(std::ptr::from_ref(*run))).collect();
-            let slow_cards = twins::slow_cards(&series);
-            let studies = series.into_iter().map(Study::new).collect();
-            Gpu {
-                name: shortened(name, 120),
-                source,
-                memory_class,
-                runs,
-                studies,
-                managed: None,
-                slow_cards,
-            }
-        })
-        .collect();
+    let mut gpus: Vec<Gpu> =
+        models.into_par_iter().flat_map_iter(|(_, runs)| of_model(runs)).collect();
     gpus.sort_by_cached_key(|gpu| {
         let started = gpu.runs.iter().filter_map(|run| run.machine.started.clone()).max();
         (gpu.source, Reverse(started))
     });
     gpus.par_iter_mut().take(MOST_SERIES).for_each(|gpu| gpu.managed = gpu.ask_about_managed(runs));
     gpus
+}
+
+fn of_model(runs: Vec<&Run>) -> impl Iterator<Item = Gpu<'_>> {
+    let mut groups: BTreeMap<_, Vec<Series>> = BTreeMap::new();
+    for mut series in series::group(runs) {
+        // With a thousand models, the spare room in these lists comes to tens of megabytes.
+        let cells = series.points.iter_mut().flat_map(|point| point.cells.values_mut());
+        cells.for_each(|cell| cell.origins = cell.origins.to_vec());
+        let key = series.key;
+        groups.entry((key.gpu, key.source, key.memory_class)).or_default().push(series);
+    }
+    groups.into_iter().map(|((name, source, memory_class), mut series)| {
+        series.sort_by_key(|series| (!series.key.is_plain(), series.key.batch));
+        let mut seen = HashSet::new();
+        let runs = series.iter().flat_map(|series| series.runs.iter().copied());
+        let runs = runs.filter(|run| seen.insert(std::ptr::from_ref(*run))).collect();
+        let slow_cards = twins::slow_cards(&series);
+        let studies = series.into_iter().map(Study::new).collect();
+        Gpu {
+            name: shortened(name, 120),
+            source,
+            memory_class,
+            runs,
+            studies,
+            managed: None,
+            slow_cards,
+        }
+    })
 }
 
 impl Gpu<'_> {

@@ -48,6 +48,14 @@ struct Section<'r> {
 
 /// The same runs always give the same bytes.
 pub(crate) fn build(runs: &[Run]) -> anyhow::Result<Report> {
+    // Each thread holds a chart's pixels, so a host with many cores must not use them all.
+    const MOST_THREADS: usize = 4;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(cores.min(MOST_THREADS)).build()?;
+    pool.install(|| assemble(runs))
+}
+
+fn assemble(runs: &[Run]) -> anyhow::Result<Report> {
     let gpus = gpu::group(runs);
     let sections = draw_sections(&gpus)?;
     let studies: Vec<&Study> = gpus.iter().flat_map(|gpu| &gpu.studies).collect();

@@ -37,14 +37,14 @@ pub(super) struct Handover {
 #[derive(Debug, PartialEq)]
 pub(super) struct Winner {
     pub strategy: Strategy,
-    /// Those that tie with it at half the sizes in the range or more.
+    /// Those that tie with it at half the sizes or more, of those where it had a rival.
     pub tied: Vec<Strategy>,
     /// Whether all of those tie at every size.
     pub tied_throughout: bool,
     pub from_n: u64,
     pub to_n: u64,
-    /// Whether no other strategy ran anywhere in the range.
-    pub unopposed: bool,
+    /// The size from which no other strategy has a time.
+    pub alone_from: Option<u64>,
 }
 
 impl<'a> Study<'a> {
@@ -119,6 +119,18 @@ impl<'a> Study<'a> {
         (workload != Workload::UnifiedMemoryPerf).then_some(flops / 1e12)
     }
 
+    /// What to know before calling a winner the fastest.
+    pub fn caveat(&self, winner: &Winner) -> Option<String> {
+        let often = if winner.tied_throughout { "" } else { "often " };
+        let tied =
+            (!winner.tied.is_empty()).then(|| format!("{often}tied with {}", list(&winner.tied)));
+        let alone = winner.alone_from.map(|n| match n == winner.from_n {
+            true => "the only one that ran".to_owned(),
+            false => format!("alone from {}", self.span(n, n)),
+        });
+        tied.into_iter().chain(alone).reduce(|tied, alone| format!("{tied}; {alone}"))
+    }
+
     pub fn describe(&self, found: &Handover) -> String {
         let (below, above) = (found.below, list(&found.above));
         let change = match found.kind {
@@ -174,31 +186,25 @@ fn winners(series: &Series, cost: Cost) -> Vec<Winner> {
     let curves = Curves::new(series, cost);
     let reigns = curves.reigns().into_iter().map(|reign| {
         let costs = &curves.costs[reign.first..=reign.last];
+        let opposed = costs.iter().rposition(|costs| costs.len() > 1).map_or(0, |last| last + 1);
+        let alone_from =
+            (opposed < costs.len()).then(|| series.points[reign.first + opposed].shape.n);
+        let costs = &costs[..opposed];
         let leading: Vec<Strategy> = costs.iter().flat_map(leaders).collect();
         let ties =
             |strategy: &Strategy| leading.iter().filter(|leader| *leader == strategy).count();
         let mut tied = Strategy::ALL.to_vec();
-        tied.retain(|strategy| *strategy != reign.strategy && 2 * ties(strategy) >= costs.len());
+        tied.retain(|strategy| {
+            *strategy != reign.strategy && 2 * ties(strategy) >= costs.len().max(1)
+        });
         Winner {
             strategy: reign.strategy,
             tied_throughout: tied.iter().all(|strategy| ties(strategy) == costs.len()),
             tied,
             from_n: series.points[reign.first].shape.n,
             to_n: series.points[reign.last].shape.n,
-            unopposed: costs.iter().all(|costs| costs.len() == 1),
+            alone_from,
         }
     });
     reigns.collect()
-}
-
-impl Winner {
-    /// What to know before calling it the fastest.
-    pub fn caveat(&self) -> Option<String> {
-        match (self.unopposed, &self.tied[..], self.tied_throughout) {
-            (true, ..) => Some("the only one that ran".to_owned()),
-            (_, [], _) => None,
-            (_, tied, true) => Some(format!("tied with {}", list(tied))),
-            (_, tied, false) => Some(format!("often tied with {}", list(tied))),
-        }
-    }
 }

@@ -68,7 +68,7 @@ fn block(gpu: &Gpu, brief: bool) -> String {
 
 fn winners(study: &Study, winners: &[Winner]) -> String {
     let entry = |winner: &Winner| {
-        let caveat = winner.caveat().map(|caveat| format!(" ({caveat})")).unwrap_or_default();
+        let caveat = study.caveat(winner).map(|caveat| format!(" ({caveat})")).unwrap_or_default();
         format!("{} at {}{caveat}", winner.strategy, study.span(winner.from_n, winner.to_n))
     };
     format!("{}: {}", study.name(), winners.iter().map(entry).collect::<Vec<_>>().join("; "))

@@ -89,11 +89,32 @@ impl<'s, 'a> Plan<'s, 'a> {
         curves.filter(|curve| !curve.stretches.is_empty()).collect()
     }
 
-    fn floor(&self) -> Vec<Vec<Dot>> {
+    /// At small sizes the floor lies far below every time, so it is cut off under the lowest.
+    fn floor(&self, curves: &[Curve]) -> Vec<Vec<Dot>> {
+        let heights = curves.iter().flat_map(|curve| &curve.stretches).flatten().map(|dot| dot.y);
+        let least = match self.quantity {
+            Quantity::Throughput => 0.0,
+            _ => heights.fold(f64::MAX, f64::min) / 2.0,
+        };
         let dots = self.places.iter().filter_map(|&(x, point)| {
             self.dot(x, point, Figure::without_spread(outcome::floor(point)?))
         });
-        stretches(dots.map(Some))
+        let mut shown = Vec::new();
+        let mut previous: Option<Dot> = None;
+        for dot in dots {
+            if let Some(other) =
+                previous.replace(dot).filter(|other| (other.y < least) != (dot.y < least))
+            {
+                let share = (least / other.y).ln() / (dot.y / other.y).ln();
+                shown.push(Some(Dot {
+                    x: other.x * (dot.x / other.x).powf(share),
+                    y: least,
+                    spread: None,
+                }));
+            }
+            shown.push((dot.y >= least).then_some(dot));
+        }
+        stretches(shown.into_iter())
     }
 
     /// Where the data just fills free memory, unless that is far from every size shown.
@@ -177,7 +198,8 @@ impl<'s, 'a> Plan<'s, 'a> {
     }
 
     pub fn lay_out(&self) -> (Lines, Caption) {
-        let (curves, floor, capacity) = (self.curves(), self.floor(), self.capacity());
+        let curves = self.curves();
+        let (floor, capacity) = (self.floor(&curves), self.capacity());
         let dots = || curves.iter().flat_map(|curve| &curve.stretches).chain(&floor).flatten();
         let heights = dots().flat_map(|dot| {
             // One wild interval must not flatten the chart.

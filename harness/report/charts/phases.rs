@@ -9,17 +9,17 @@ use crate::report::study::Study;
 use crate::report::text::{exact_time, time};
 use std::collections::BTreeSet;
 
-const PARTS: [&str; 5] = ["in", "GEMM", "out", "host read", "overlapped or not told apart"];
+const PARTS: [&str; 5] = ["in", "GEMM", "out", "overlapped or not told apart", "host read"];
 
 fn parts(cell: &Cell) -> [Option<f64>; 4] {
     let Phases { inward, gemm, outward, host_read } = cell.row.phases;
     [inward, gemm, outward, host_read].map(|part| part.filter(|_| cell.times.is_some()))
 }
 
-/// Up to three sizes, from those where nearly the most strategies have phases.
+/// Up to three sizes, from those where nearly the most strategies have more than a host read.
 pub(super) fn sizes<'s, 'a>(study: &'s Study<'a>) -> Vec<&'s Point<'a>> {
     let phased = |point: &Point| {
-        point.cells.values().filter(|cell| parts(cell).iter().any(Option::is_some)).count()
+        point.cells.values().filter(|cell| parts(cell)[..3].iter().any(Option::is_some)).count()
     };
     let points = study.series.points.iter();
     let most = points.clone().map(phased).max().unwrap_or(0);
@@ -41,8 +41,8 @@ pub(super) fn lay_out(study: &Study, sizes: &[&Point]) -> (Shares, Caption) {
         (strategy, sizes.iter().map(|point| split(study, point.cells.get(&strategy))).collect())
     });
     let columns = sizes.iter().map(|point| study.span(point.shape.n, point.shape.n)).collect();
-    let note = "Each bar is the whole of the time beside it. \
-                Reads over the link or by page fault count as GEMM, since they happen inside it.";
+    let note = "Bars show shares, with the whole time beside them. Telling phases apart takes a wait after \
+                each, so at small sizes they add up to more than that time.";
     let caption = caption(study, "Where the time goes".to_owned(), note.to_owned());
     (Shares { parts: PARTS, columns, rows: rows.collect() }, caption)
 }
@@ -62,12 +62,10 @@ fn split(study: &Study, cell: Option<&Cell>) -> Split {
         false => cell.row.first.unwrap_or(times.first).median.max(known),
     };
     let [inward, gemm, outward, read] = parts.map(|part| part.unwrap_or(0.0));
-    let named = PARTS
-        .iter()
-        .zip(parts)
-        .filter_map(|(name, part)| Some(format!("{name}: {}", exact_time(part?))));
+    let timed = PARTS.iter().zip([parts[0], parts[1], parts[2], None, parts[3]]);
+    let named = timed.filter_map(|(name, part)| Some(format!("{name}: {}", exact_time(part?))));
     Split {
-        shares: [inward, gemm, outward, read, whole - known].map(|part| part / whole),
+        shares: [inward, gemm, outward, whole - known, read].map(|part| part / whole),
         label: time(times.first.median),
         reading: [outcome::reading(study, cell, |_| None)].into_iter().chain(named).collect(),
     }

@@ -142,3 +142,23 @@ fn absurd_figures_still_draw() {
         }
     }
 }
+
+#[test]
+fn a_floor_far_below_every_time_is_cut_off_where_it_leaves_the_chart() {
+    let rows = [(16, 2.0, 0.01), (256, 200.0, 100.0)];
+    let rows = rows.map(|(n, time, floor)| Row { floor_s: Some(floor), ..ran(Pinned, n, time) });
+    let charts = measured(rows.into());
+    let floor = lines(&charts, "time").floor.concat();
+    let floor: Vec<_> = floor.iter().map(|dot| (dot.x.round(), dot.y)).collect();
+    assert_eq!(floor, [(64.0, 1.0), (256.0, 100.0)]);
+}
+
+#[test]
+fn the_map_says_where_a_winner_tied_or_had_no_rival() {
+    let mut rows =
+        vec![ran(Device, 16, 1.0), ran(Device, 32, 1.0), absent(Device, 64, Status::Skipped)];
+    rows.extend([16, 32, 64].map(|n| ran(Managed, n, 1.0)));
+    let runs = [Run { name: String::new(), machine: Machine::new("GPU", Source::Measured), rows }];
+    let svg = map_of_winners(&[&gpu::group(&runs)[0].studies[0]]).unwrap().svg().unwrap();
+    assert!(svg.contains("n = 16–64: managed\ntied with device; alone from n = 64"), "{svg}");
+}

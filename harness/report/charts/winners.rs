@@ -52,7 +52,7 @@ fn band(study: &Study) -> Band {
         tied: winner.tied.clone(),
         reading: [format!("{}: {}", study.span(winner.from_n, winner.to_n), winner.strategy)]
             .into_iter()
-            .chain(winner.caveat())
+            .chain(study.caveat(winner))
             .collect(),
     };
     let partial = if super::never_measured(study).is_empty() { "" } else { " *" };

@@ -12,7 +12,7 @@ use std::ops::Range;
 const PLOT_HEIGHT: i32 = 660;
 const PLOT_RIGHT: i32 = 1220;
 const LEGEND_LEFT: i32 = PLOT_RIGHT + 28;
-const BRACKET_HEIGHT: i32 = 54;
+const BRACKET_HEIGHT: i32 = 58;
 const LANE_HEIGHT: i32 = 38;
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -14,7 +14,7 @@ const ROW_HEIGHT: i32 = 52;
 const TOTAL_WIDTH: i32 = 132;
 /// Neighbours differ in lightness, and none is a strategy's colour.
 const COLOURS: [RGBColor; 5] =
-    [rgb(0x9dc3dd), rgb(0x1f3b57), rgb(0x5b8db1), rgb(0xe9cf8f), rgb(0xdfe2e6)];
+    [rgb(0x9dc3dd), rgb(0x1f3b57), rgb(0x5b8db1), rgb(0xdfe2e6), rgb(0xb8963e)];
 
 /// One time and its parts.
 #[derive(Debug)]

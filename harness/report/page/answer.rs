@@ -55,7 +55,7 @@ fn winners(heading: &str, study: &Study, winners: &[Winner]) -> Markup {
                         th { (study.span(winner.from_n, winner.to_n)) }
                         td {
                             strong { (strategy(winner.strategy)) }
-                            @if let Some(caveat) = winner.caveat() { " " small { (caveat) } }
+                            @if let Some(caveat) = study.caveat(winner) { " " small { (caveat) } }
                         }
                     }
                 }
