@@ -8,6 +8,8 @@ use crate::record::Workload;
 use crate::strategy::{Job, Trial};
 use std::time::Duration;
 
+pub use crate::cuda::Peer;
+
 /// GPU 0, under the `fit` policy and its ceiling.
 pub struct Harness {
     station: Station,

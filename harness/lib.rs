@@ -12,6 +12,8 @@ mod record;
 mod sampling;
 
 #[cfg(feature = "cuda")]
+mod allocator;
+#[cfg(feature = "cuda")]
 mod cuda;
 #[cfg(feature = "cuda")]
 mod host;
@@ -33,7 +35,14 @@ mod sweep;
 #[cfg(feature = "cli")]
 mod tiling;
 
-#[allow(unused_imports)]
+#[cfg(feature = "cuda")]
+pub use allocator::{
+    AllocError, Allocator, Buffer, BufferView, BufferViewMut, HostBuffer, MemoryKind,
+    OnOversubscription,
+};
+#[cfg(feature = "cuda")]
+pub use cuda::{KernelArg, Usage};
+
 pub use analysis::public::*;
 pub use capacity::{ManagedPolicy, Oversubscription, check_capacity};
 pub use case::{Dtype, Shape, Strategy};

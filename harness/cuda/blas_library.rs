@@ -1,9 +1,10 @@
 //! Finding a cuBLAS that suits the driver and the GPU.
 
-use super::symbols::symbol_table;
+use super::symbols::{require, symbol_table};
 use super::{Device, Error, Result};
 use crate::hardware::ComputeCapability;
-use cudarc::driver::sys::CUstream;
+use cudarc::cublas::sys::{culib, is_culib_present};
+use cudarc::driver::sys::{CUDA_VERSION, CUstream};
 use std::ffi::c_void;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -53,28 +54,51 @@ const OLDEST_MAJOR: i32 = 11;
 impl Cublas {
     /// The first copy that loads and supports `device`, with its version.
     pub fn find(device: &Device) -> Result<(&'static Self, [i32; 3])> {
+        Self::find_up_to(newest_major(device))
+    }
+
+    /// Makes sure that cudarc's own search, which panics if it fails, ends at a usable copy.
+    pub fn load_for_cudarc(device: &Device) -> Result<()> {
+        // SAFETY: loading cuBLAS runs only its own initialisers.
+        let loaded = || unsafe { is_culib_present().then(|| culib()) };
+        // cudarc looks by name, so it finds a copy that is already loaded from anywhere. It knows
+        // the names up to 12, and that of its own CUDA version.
         let newest = newest_major(device);
+        let named = newest.min((CUDA_VERSION as i32 / 1000).max(12));
+        let found = Self::find_up_to(named);
+        let Some(library) = loaded() else {
+            return Err(found.err().unwrap_or_else(|| {
+                no_cublas(" (cudarc does not know the name of the one that loads)".into(), named)
+            }));
+        };
+        if let Err(fault) = Self::resolve(library).check(newest) {
+            return Err(no_cublas(format!(" (the copy that cudarc loads {fault})"), named));
+        }
+        require(library, "cuBLAS", &["cublasCreate_v2", "cublasDestroy_v2", "cublasSetStream_v2"])
+    }
+
+    fn find_up_to(newest: i32) -> Result<(&'static Self, [i32; 3])> {
         let mut rejected = String::new();
         for path in candidates(newest) {
             let Some(cublas) = Self::open(&path) else { continue };
-            let fault = match cublas.version() {
-                Ok(version) if (OLDEST_MAJOR..=newest).contains(&version[0]) => {
-                    return Ok((Box::leak(Box::new(cublas)), version));
-                }
-                Ok([major, ..]) if major > 0 => {
-                    format!("is version {major}, and this GPU and driver need at most {newest}")
-                }
-                Err(error @ Error::MissingSymbol { .. }) => format!("is damaged: {error}"),
-                _ => "is a stub".to_owned(),
-            };
-            let _ = write!(rejected, " ({} {fault})", path.display());
+            match cublas.check(newest) {
+                Ok(version) => return Ok((Box::leak(Box::new(cublas)), version)),
+                Err(fault) => _ = write!(rejected, " ({} {fault})", path.display()),
+            }
         }
-        let package = match newest {
-            ..=11 => "nvidia-cublas-cu11",
-            12 => "nvidia-cublas-cu12",
-            _ => "nvidia-cublas",
-        };
-        Err(Error::NoCublas { rejected, package })
+        Err(no_cublas(rejected, newest))
+    }
+
+    /// Its version, or what is wrong with it.
+    fn check(&self, newest: i32) -> Result<[i32; 3], String> {
+        match self.version() {
+            Ok(version) if (OLDEST_MAJOR..=newest).contains(&version[0]) => Ok(version),
+            Ok([major, ..]) if major > 0 => {
+                Err(format!("is version {major}, and this GPU and driver need at most {newest}"))
+            }
+            Err(error @ Error::MissingSymbol { .. }) => Err(format!("is damaged: {error}")),
+            _ => Err("is a stub".to_owned()),
+        }
     }
 
     fn open(path: &Path) -> Option<Self> {
@@ -96,6 +120,15 @@ impl Cublas {
         }
         Ok(version)
     }
+}
+
+fn no_cublas(rejected: String, newest: i32) -> Error {
+    let package = match newest {
+        ..=11 => "nvidia-cublas-cu11",
+        12 => "nvidia-cublas-cu12",
+        _ => "nvidia-cublas",
+    };
+    Error::NoCublas { rejected, package }
 }
 
 /// cuBLAS 13 dropped everything before Turing, and 12 dropped Kepler.

@@ -1,6 +1,6 @@
 //! One allocation, which remembers how it was made and is freed that way.
 
-use super::{Error, Gpu, Kind, Result, managed};
+use super::{Error, Gpu, Kind, Result, Standing, managed};
 use crate::capacity::ManagedLimit;
 use cudarc::driver::sys::CUdeviceptr;
 use memmap2::{Advice, MmapMut};
@@ -13,13 +13,14 @@ const DEVICE_MAP: u32 = 2;
 const HUGE_PAGE: usize = 2 << 20;
 
 pub(crate) struct Block {
-    gpu: Arc<Gpu>,
+    pub(super) gpu: Arc<Gpu>,
     bytes: u64,
     /// Null where the CPU cannot reach it.
     host: *mut u8,
     /// Zero where a kernel cannot reach it.
     address: CUdeviceptr,
     origin: Origin,
+    standing: Standing,
 }
 
 enum Origin {
@@ -110,9 +111,15 @@ impl Block {
     }
 
     fn enter(gpu: &Arc<Gpu>, bytes: u64, host: *mut u8, address: u64, origin: Origin) -> Self {
-        let block = Self { gpu: gpu.clone(), bytes, host, address, origin };
-        gpu.ledger.allocated(block.kind(), bytes);
+        let block =
+            Self { gpu: gpu.clone(), bytes, host, address, origin, standing: Standing::Live };
+        gpu.ledger.post(block.kind(), bytes, None, Some(block.standing));
         block
+    }
+
+    pub(super) fn set_standing(&mut self, standing: Standing) {
+        self.gpu.ledger.post(self.kind(), self.bytes, Some(self.standing), Some(standing));
+        self.standing = standing;
     }
 
     pub fn kind(&self) -> Kind {
@@ -151,9 +158,8 @@ impl Block {
 
     fn free(&mut self) -> Result<()> {
         let driver = self.gpu.driver;
-        // Not every free waits. A failed wait is tried again, since an error that does not recur
-        // leaves the work running; one that does has ended it.
-        let _ = self.gpu.wait().or_else(|_| self.gpu.wait());
+        // Not every free waits.
+        let _ = self.gpu.drain();
         // SAFETY: each pointer goes, once, to the partner of the call that made it, and nothing is
         // using the memory.
         unsafe {
@@ -179,7 +185,7 @@ impl Drop for Block {
     /// Memory that the driver would not take back stays in the ledger, where it shows as a leak.
     fn drop(&mut self) {
         if self.free().is_ok() {
-            self.gpu.ledger.freed(self.kind(), self.bytes);
+            self.gpu.ledger.post(self.kind(), self.bytes, Some(self.standing), None);
         }
     }
 }

@@ -70,6 +70,8 @@ const ESSENTIAL: &[&str] = &[
     "cuStreamCreate",
     "cuStreamDestroy_v2",
     "cuStreamWaitEvent",
+    "cuStreamSynchronize",
+    "cuEventSynchronize",
     "cuEventCreate",
     "cuEventDestroy_v2",
     "cuEventRecord",

@@ -13,7 +13,7 @@ pub(crate) struct Gpu {
     pub device: Device,
     pub ledger: Ledger,
     pub(super) driver: &'static Driver,
-    pub(super) context: Arc<CudaContext>,
+    pub context: Arc<CudaContext>,
     /// Whether this layer has queued work since the last wait.
     busy: AtomicBool,
 }
@@ -51,6 +51,12 @@ impl Gpu {
         unsafe { self.driver.cuCtxSynchronize() }?;
         self.busy.store(false, Ordering::Relaxed);
         Ok(())
+    }
+
+    /// As `wait`, and nothing is running afterwards even if it fails. A failed wait is tried again,
+    /// since an error that does not recur leaves the work running; one that does has ended it.
+    pub(super) fn drain(&self) -> Result<()> {
+        self.wait().or_else(|_| self.wait())
     }
 
     /// As `wait`, and free when this layer has queued nothing since the last one.

@@ -1,7 +1,7 @@
 //! Our own count of the memory that we hold.
 
 use crate::named::named_enum;
-use std::collections::BTreeMap;
+use std::ops::Index;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 named_enum! {
@@ -22,38 +22,78 @@ named_enum! {
     }
 }
 
-/// Bytes of one kind.
+/// Bytes of one kind of memory, counted in whole blocks as the driver gave them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Usage {
+#[non_exhaustive]
+pub struct Usage {
+    /// In use.
     pub live: u64,
+    /// Freed by the program and kept for reuse. The driver still counts it as taken.
+    pub cached: u64,
+    /// The most that `live` has been.
     pub peak: u64,
 }
 
+/// Every kind's usage at one moment.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Totals([Usage; Kind::ALL.len()]);
+
+impl Index<Kind> for Totals {
+    type Output = Usage;
+
+    fn index(&self, kind: Kind) -> &Usage {
+        &self.0[kind as usize]
+    }
+}
+
 #[derive(Debug, Default)]
-pub(crate) struct Ledger(Mutex<BTreeMap<Kind, Usage>>);
+pub(crate) struct Ledger(Mutex<Totals>);
+
+/// The column that a block is counted in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Live,
+    Cached,
+}
 
 impl Ledger {
-    pub fn usage(&self, kind: Kind) -> Usage {
-        self.entries().get(&kind).copied().unwrap_or_default()
+    pub fn totals(&self) -> Totals {
+        *self.entries()
     }
 
     /// Live bytes of every kind together.
     pub fn live(&self) -> u64 {
-        self.entries().values().map(|usage| usage.live).sum()
+        self.entries().0.iter().map(|usage| usage.live).sum()
     }
 
-    pub(super) fn allocated(&self, kind: Kind, bytes: u64) {
-        let mut entries = self.entries();
-        let usage = entries.entry(kind).or_default();
-        usage.live += bytes;
+    /// Moves bytes between columns. `None` is the driver.
+    pub(super) fn post(
+        &self,
+        kind: Kind,
+        bytes: u64,
+        from: Option<Standing>,
+        to: Option<Standing>,
+    ) {
+        let usage = &mut self.entries().0[kind as usize];
+        if let Some(from) = from {
+            *usage.column(from) -= bytes;
+        }
+        if let Some(to) = to {
+            *usage.column(to) += bytes;
+        }
         usage.peak = usage.peak.max(usage.live);
     }
 
-    pub(super) fn freed(&self, kind: Kind, bytes: u64) {
-        self.entries().entry(kind).or_default().live -= bytes;
-    }
-
-    fn entries(&self) -> MutexGuard<'_, BTreeMap<Kind, Usage>> {
+    fn entries(&self) -> MutexGuard<'_, Totals> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Usage {
+    fn column(&mut self, standing: Standing) -> &mut u64 {
+        match standing {
+            Standing::Live => &mut self.live,
+            Standing::Cached => &mut self.cached,
+        }
     }
 }

@@ -36,13 +36,11 @@ fn accounts() -> MutexGuard<'static, BTreeMap<CUdevice, Account>> {
     ACCOUNTS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The only call to cuMemAllocManaged.
-pub(super) fn allocate(gpu: &Gpu, bytes: u64, limit: ManagedLimit) -> Result<CUdeviceptr> {
+/// Whether the policy allows `bytes` on top of what the account holds.
+fn admit(gpu: &Gpu, account: &mut Account, bytes: u64, limit: ManagedLimit) -> Result<()> {
     if !gpu.device.has_managed {
         return Err(Error::Unsupported("this GPU has no managed memory"));
     }
-    let mut accounts = accounts();
-    let account = accounts.entry(gpu.context.cu_device()).or_default();
     let mut free = gpu.free_bytes()?;
     if account.live == 0 {
         account.free_at_start = free;
@@ -54,8 +52,14 @@ pub(super) fn allocate(gpu: &Gpu, bytes: u64, limit: ManagedLimit) -> Result<CUd
     }
     let room =
         ManagedRoom::new(limit, free, gpu.device.memory_class, || HostMemory::read().usable());
-    limit.admit(account.live.saturating_add(bytes), room).map_err(Error::Refused)?;
+    limit.admit(account.live.saturating_add(bytes), room).map_err(Error::Refused)
+}
 
+/// The only call to cuMemAllocManaged.
+pub(super) fn allocate(gpu: &Gpu, bytes: u64, limit: ManagedLimit) -> Result<CUdeviceptr> {
+    let mut accounts = accounts();
+    let account = accounts.entry(gpu.context.cu_device()).or_default();
+    admit(gpu, account, bytes, limit)?;
     let mut address = 0;
     // SAFETY: the pointer is to a live address.
     unsafe { gpu.driver.cuMemAllocManaged(&mut address, bytes as usize, ATTACH_GLOBAL) }
@@ -85,6 +89,11 @@ fn require_paging(gpu: &Gpu, block: &Block) -> Result<()> {
 }
 
 impl Gpu {
+    /// Whether the policy would now allow `bytes` of managed memory beside all that is held.
+    pub fn admit_managed(&self, bytes: u64, limit: ManagedLimit) -> Result<()> {
+        admit(self, accounts().entry(self.context.cu_device()).or_default(), bytes, limit)
+    }
+
     /// Lets each side keep its own copy of the block's pages until one of them writes.
     pub fn advise_read_mostly(&self, block: &Block) -> Result<()> {
         require_paging(self, block)?;

@@ -8,11 +8,17 @@ mod device;
 mod driver;
 mod error;
 mod gpu;
+mod interop;
 mod ledger;
 mod managed;
 mod narrow;
+mod order;
+#[cfg(feature = "cli")]
+mod peers;
+mod shared_blas;
 mod stream;
 mod symbols;
+mod tracked;
 mod view;
 mod xt;
 
@@ -21,9 +27,16 @@ pub(crate) use block::Block;
 pub(crate) use device::{Device, device_count};
 pub(crate) use error::{Error, Result};
 pub(crate) use gpu::Gpu;
-pub(crate) use ledger::{Kind, Usage};
+pub use interop::KernelArg;
+pub use ledger::Usage;
+pub(crate) use ledger::{Kind, Standing, Totals};
 pub(crate) use managed::Side;
 pub(crate) use narrow::Narrow;
+pub(crate) use order::Access;
+#[cfg(feature = "cli")]
+pub use peers::Peer;
+pub(crate) use shared_blas::SharedBlas;
 pub(crate) use stream::{Event, Stream};
+pub(crate) use tracked::Tracked;
 pub(crate) use view::View;
 pub(crate) use xt::Xt;

@@ -1,0 +1,84 @@
+//! Which kind of memory to hand out.
+
+use super::{AllocError, Allocator};
+use crate::cuda::Kind;
+use crate::named::named_enum;
+use crate::{Dtype, Query, Recommendation, Results, Shape, Strategy};
+
+named_enum! {
+    /// Where a [`Buffer`](super::Buffer) lives.
+    pub enum MemoryKind: "a kind of memory" {
+        /// On the GPU, from `cuMemAlloc` (cudaMalloc). Data gets there by copies.
+        Device = "device",
+        /// On the host, from `cuMemHostAlloc`. Kernels read it over the link.
+        Pinned = "pinned",
+        /// Wherever it was last used, from `cuMemAllocManaged`, as far as the managed policy allows.
+        Managed = "managed",
+    }
+}
+
+impl MemoryKind {
+    pub(super) fn into_kind(self) -> Kind {
+        match self {
+            Self::Device => Kind::Device,
+            Self::Pinned => Kind::Pinned,
+            Self::Managed => Kind::Managed,
+        }
+    }
+}
+
+/// The strategies that buffers can follow with nothing but copies, and what the kernel uses in each.
+const FOLLOWED: [(Strategy, MemoryKind); 4] = [
+    (Strategy::Device, MemoryKind::Device),
+    (Strategy::Pinned, MemoryKind::Device),
+    (Strategy::ZeroCopy, MemoryKind::Pinned),
+    (Strategy::Managed, MemoryKind::Managed),
+];
+
+impl Allocator {
+    /// Sets the kind to what `results` recommend for a GEMM on this GPU whose data is used `reuse`
+    /// times, and returns the recommendation.
+    ///
+    /// It chooses among what this GPU, the share and the managed policy allow now. The strategies
+    /// `device` and `pinned` both mean device memory, fed from plain memory or from a
+    /// [`HostBuffer`](super::HostBuffer); `zero-copy` means pinned memory.
+    pub fn choose_automatically(
+        &self,
+        results: &Results,
+        shape: Shape,
+        dtype: Dtype,
+        reuse: u64,
+    ) -> Result<Recommendation, AllocError> {
+        let (gpu, bytes) = (&self.0.gpu, shape.bytes(dtype));
+        let (capacity, limit, managed) = {
+            let mut store = self.store();
+            let capacity = store.capacity().map_err(AllocError::of)?;
+            (capacity, store.room.limit(super::room::Place::Gpu).unwrap_or(u64::MAX), store.managed)
+        };
+        let is_allowed = |kind| match kind {
+            MemoryKind::Device => true,
+            MemoryKind::Pinned => gpu.device.can_map_host,
+            MemoryKind::Managed => bytes <= limit && gpu.admit_managed(bytes, managed).is_ok(),
+        };
+        let among: Vec<_> = FOLLOWED
+            .iter()
+            .filter(|(_, kind)| is_allowed(*kind))
+            .map(|(strategy, _)| *strategy)
+            .collect();
+        let capability = gpu.device.compute_capability;
+        let query = Query::new(&gpu.device.name, shape)
+            .dtype(dtype)
+            .reuse(reuse)
+            .cached(true)
+            .free_bytes(capacity.min(limit))
+            .memory_class(gpu.device.memory_class)
+            .compute_capability(capability.0, capability.1)
+            .among(&among);
+        let answer = results.recommend(&query)?;
+        if let Some((_, kind)) = FOLLOWED.iter().find(|(strategy, _)| *strategy == answer.strategy)
+        {
+            self.set_kind(*kind);
+        }
+        Ok(answer)
+    }
+}

@@ -1,0 +1,166 @@
+//! Parts of a buffer. A view is an offset, never a driver object, so it cannot leak.
+
+use super::AllocError;
+use crate::cuda::{Access, Tracked};
+use cudarc::driver::sys::CUdeviceptr;
+use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop};
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+
+/// Part of a [`Buffer`](super::Buffer), for the GPU to read. Making one calls no driver.
+pub struct BufferView<'a, T> {
+    block: &'a Tracked,
+    start: usize,
+    len: usize,
+    element: PhantomData<&'a [T]>,
+}
+
+/// Part of a [`Buffer`](super::Buffer), for the GPU to write.
+///
+/// Two can be had at once only by [splitting](Self::split_at), so they never overlap:
+///
+/// ```compile_fail,E0499
+/// fn overlap(mut buffer: oversub::Buffer<f32>) -> usize {
+///     let (first, second) = (buffer.view_mut(..2).unwrap(), buffer.view_mut(1..).unwrap());
+///     first.len() + second.len()
+/// }
+/// ```
+pub struct BufferViewMut<'a, T>(BufferView<'a, T>, PhantomData<&'a mut [T]>);
+
+impl<'a, T> BufferView<'a, T> {
+    pub(super) fn whole(block: &'a Tracked, len: usize) -> Self {
+        Self { block, start: 0, len, element: PhantomData }
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Some of its elements. Fails if the range is not inside it.
+    pub fn view(&self, range: impl RangeBounds<usize>) -> Result<Self, AllocError> {
+        let start = match range.start_bound() {
+            Bound::Included(&first) => first as u128,
+            Bound::Excluded(&before) => before as u128 + 1,
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&last) => last as u128 + 1,
+            Bound::Excluded(&end) => end as u128,
+            Bound::Unbounded => self.len as u128,
+        };
+        if start > end || end > self.len as u128 {
+            let len = self.len;
+            return Err(AllocError::Invalid(format!(
+                "{start}..{end} is not a range of {len} elements"
+            )));
+        }
+        Ok(Self { start: self.start + start as usize, len: (end - start) as usize, ..*self })
+    }
+
+    fn enter(&self, stream: &'a CudaStream, access: Access) -> (CUdeviceptr, SyncOnDrop<'a>) {
+        let (address, queued) = self.block.enter(stream, access);
+        (address + (self.start * size_of::<T>()) as u64, queued)
+    }
+}
+
+impl<'a, T> BufferViewMut<'a, T> {
+    /// `view` comes from an exclusive borrow that lasts as long as it does.
+    pub(super) fn of_exclusive(view: BufferView<'a, T>) -> Self {
+        Self(view, PhantomData)
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.0.len
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Some of its elements, to read. Fails if the range is not inside it.
+    pub fn view(&self, range: impl RangeBounds<usize>) -> Result<BufferView<'_, T>, AllocError> {
+        self.0.view(range)
+    }
+
+    /// Some of its elements, to write. Fails if the range is not inside it.
+    pub fn view_mut(
+        &mut self,
+        range: impl RangeBounds<usize>,
+    ) -> Result<BufferViewMut<'_, T>, AllocError> {
+        self.0.view(range).map(BufferViewMut::of_exclusive)
+    }
+
+    /// The elements before `middle`, and the rest. Fails if `middle` is past the end.
+    pub fn split_at(self, middle: usize) -> Result<(Self, Self), AllocError> {
+        let (before, rest) = (self.0.view(..middle)?, self.0.view(middle..)?);
+        Ok((Self::of_exclusive(before), Self::of_exclusive(rest)))
+    }
+}
+
+impl<T> Clone for BufferView<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for BufferView<'_, T> {}
+
+impl<T> fmt::Debug for BufferView<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BufferView").field("start", &self.start).field("len", &self.len).finish()
+    }
+}
+
+impl<T> fmt::Debug for BufferViewMut<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("BufferViewMut").field(&self.0).finish()
+    }
+}
+
+impl<T> DeviceSlice<T> for BufferView<'_, T> {
+    fn len(&self) -> usize {
+        self.len
+    }
+
+    fn stream(&self) -> &Arc<CudaStream> {
+        self.block.home()
+    }
+}
+
+impl<T> DeviceSlice<T> for BufferViewMut<'_, T> {
+    fn len(&self) -> usize {
+        self.0.len
+    }
+
+    fn stream(&self) -> &Arc<CudaStream> {
+        self.0.stream()
+    }
+}
+
+impl<T> DevicePtr<T> for BufferView<'_, T> {
+    fn device_ptr<'a>(&'a self, stream: &'a CudaStream) -> (CUdeviceptr, SyncOnDrop<'a>) {
+        self.enter(stream, Access::Read)
+    }
+}
+
+impl<T> DevicePtr<T> for BufferViewMut<'_, T> {
+    fn device_ptr<'a>(&'a self, stream: &'a CudaStream) -> (CUdeviceptr, SyncOnDrop<'a>) {
+        self.0.device_ptr(stream)
+    }
+}
+
+impl<T> DevicePtrMut<T> for BufferViewMut<'_, T> {
+    fn device_ptr_mut<'a>(&'a mut self, stream: &'a CudaStream) -> (CUdeviceptr, SyncOnDrop<'a>) {
+        self.0.enter(stream, Access::Write)
+    }
+}
