@@ -9,13 +9,14 @@ use anyhow::Context;
 
 #[derive(Debug, clap::Args)]
 #[command(
+    allow_negative_numbers = true,
     group(clap::ArgGroup::new("need").required(true)),
     after_help = "Examples:\n  oversub check --shape 30k --dtype f64\n  \
                   oversub check --bytes 20GiB --free 16GiB --strict || echo 'too big'"
 )]
 pub(super) struct Args {
     /// Bytes needed, such as 4GiB
-    #[arg(long, value_name = "SIZE", group = "need", value_parser = some_bytes)]
+    #[arg(long, value_name = "SIZE", group = "need", value_parser = some_bytes, allow_hyphen_values = true)]
     bytes: Option<u64>,
     /// The A, B and C of this GEMM: N or MxNxK
     #[arg(long, group = "need")]
@@ -24,7 +25,7 @@ pub(super) struct Args {
     #[arg(long, default_value = "f32")]
     dtype: Dtype,
     /// Free memory to assume, so that no GPU is needed
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", allow_hyphen_values = true)]
     free: Option<Bytes>,
     /// The GPU to ask
     #[arg(long, value_name = "N", default_value_t = 0)]

@@ -1,7 +1,8 @@
 //! `oversub compare`.
 
-use super::crossovers::{CostArgs, table, time};
+use super::crossovers::CostArgs;
 use super::exit::{Exit, bad_input};
+use super::text::{table, time};
 use super::{console, runs};
 use crate::analysis::compare::{self, Change, Difference, Side};
 use crate::analysis::names;

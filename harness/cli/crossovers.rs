@@ -1,6 +1,7 @@
 //! `oversub crossovers`.
 
 use super::exit::Exit;
+use super::text::table;
 use super::{console, runs};
 use crate::analysis::cost::Cost;
 use crate::analysis::crossover::{self, Crossover, Kind};
@@ -158,19 +159,4 @@ fn show<T: Serialize>(
         console::print(heading.to_owned() + &sections.collect::<String>())?;
     }
     Ok(Exit::Done)
-}
-
-/// Aligned columns with no rules.
-pub(super) fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> String {
-    let mut table = comfy_table::Table::new();
-    table.load_preset(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
-    table.trim_fmt()
-}
-
-pub(super) fn time(seconds: f64) -> String {
-    let duration = std::time::Duration::try_from_secs_f64(seconds);
-    duration.map_or_else(|_| format!("{seconds:e}s"), |duration| format!("{duration:.2?}"))
 }

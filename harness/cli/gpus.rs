@@ -1,5 +1,6 @@
 //! Flags and steps shared by the verbs that use a GPU.
 
+use super::console;
 use super::exit::bad_input;
 use crate::capacity::size::Bytes;
 use crate::capacity::{ManagedLimit, ManagedPolicy};
@@ -44,6 +45,16 @@ impl Selection {
 
 pub(super) fn managed_limit(chosen: Option<ManagedPolicy>) -> anyhow::Result<ManagedLimit> {
     ManagedLimit::new(chosen.unwrap_or(ManagedPolicy::Fit)).map_err(bad_input)
+}
+
+/// Says if the ceiling overrode `--managed`, or if the policy in force can hang the GPU.
+pub(super) fn note_policy(chosen: Option<ManagedPolicy>, limit: ManagedLimit) {
+    let policy = limit.policy();
+    if chosen.is_some_and(|chosen| chosen > policy) {
+        console::note(format_args!("OVERSUB_MANAGED holds the managed policy at {policy}"));
+    } else if policy == ManagedPolicy::Over {
+        console::note("managed memory may go past capacity, which can hang the GPU until a reboot");
+    }
 }
 
 pub(super) fn lock(gpu: &Description) -> anyhow::Result<GpuLock> {

@@ -13,6 +13,7 @@ mod recommend;
 mod report;
 mod run;
 mod runs;
+mod text;
 
 use crate::sweep;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -60,7 +61,7 @@ enum Verb {
     #[command(after_help = "Example:\n  source <(oversub completions bash)")]
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
-    Worker,
+    Worker { parent: i32 },
 }
 
 pub fn main() -> ExitCode {
@@ -88,13 +89,13 @@ fn execute(cli: Cli) -> anyhow::Result<Exit> {
             clap_complete::generate(shell, &mut Cli::command(), "oversub", &mut script);
             console::print(String::from_utf8_lossy(&script)).map(|()| Exit::Done)
         }
-        Verb::Worker => Ok(sweep::serve().map(|()| Exit::Done)?),
+        Verb::Worker { parent } => Ok(sweep::serve(parent).map(|()| Exit::Done)?),
     }
 }
 
 fn main_job() -> anyhow::Result<Exit> {
     let mut measured = Vec::new();
-    let outcome = run::measure(&run::Args::default(), |run| {
+    let outcome = run::measure(run::Args::default(), |run| {
         measured.push(run.clone());
         Ok(())
     });

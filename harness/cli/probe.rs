@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 
 #[derive(Debug, clap::Args)]
 #[command(
+    allow_negative_numbers = true,
     after_help = "Examples:\n  oversub probe\n  oversub probe --limits --host-memory 16GiB --json"
 )]
 pub(super) struct Args {
@@ -29,7 +30,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "POLICY")]
     managed: Option<ManagedPolicy>,
     /// Take no more host memory than this
-    #[arg(long, value_name = "SIZE", value_parser = some_bytes)]
+    #[arg(long, value_name = "SIZE", value_parser = some_bytes, allow_hyphen_values = true)]
     host_memory: Option<u64>,
 }
 
@@ -64,12 +65,25 @@ struct Card {
 
 pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
     let (managed, host) = (gpus::managed_limit(args.managed)?, HostMemory::read());
-    let cards = (args.device.devices()).and_then(|devices| {
-        devices.into_iter().map(|device| card(device, &args, managed)).collect()
+    if args.limits {
+        gpus::note_policy(args.managed, managed);
+    }
+    let (mut gpus, mut exit) = (Vec::new(), Exit::Done);
+    let outcome = args.device.devices().and_then(|devices| {
+        for &device in &devices {
+            match card(device, &args, managed) {
+                Err(error) if devices.len() > 1 => {
+                    console::error(format_args!("GPU {device}: {error:#}"));
+                    exit = Exit::Failed;
+                }
+                card => gpus.push(card?),
+            }
+        }
+        Ok(())
     });
-    let (gpus, no_gpu) = match cards {
-        Err(error) if super::is_no_gpu(&error) => (Vec::new(), Some(error.to_string())),
-        other => (other?, None),
+    let no_gpu = match outcome {
+        Err(error) if super::is_no_gpu(&error) => Some(error.to_string()),
+        other => other.map(|()| None)?,
     };
     let probe = Probe {
         managed_policy: managed.policy(),
@@ -81,7 +95,7 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
         no_gpu,
     };
     if args.json { console::print_json(&probe) } else { console::print(probe.lines().join("\n")) }?;
-    Ok(Exit::Done)
+    Ok(exit)
 }
 
 fn card(device: usize, args: &Args, managed: ManagedLimit) -> anyhow::Result<Card> {
@@ -120,8 +134,12 @@ fn notes(gpu: &Description, limits: Option<&Limits>) -> Vec<String> {
     let (class, host) = (gpu.device.memory_class, gpu.now.host.limit());
     let notes = [
         gpu.obstacle.as_ref().map(|obstacle| format!("nothing can be measured: {obstacle}")),
-        (class == MemoryClass::Integrated).then(|| "CPU and GPU share one memory, so nothing can spill".to_owned()),
-        (class == MemoryClass::Limited).then(|| "managed memory cannot exceed this GPU's own".to_owned()),
+        match class {
+            MemoryClass::Integrated => Some("CPU and GPU share one memory, so nothing can spill"),
+            MemoryClass::Limited => Some("managed memory cannot exceed this GPU's own"),
+            _ => None,
+        }
+        .map(str::to_owned),
         (class != MemoryClass::Integrated && host < gpu.total).then(|| {
             format!(
                 "the host has less memory ({}) than the GPU, so nothing can spill; use --capacity to see the limit",

@@ -1,7 +1,7 @@
 //! `oversub recommend`.
 
-use super::crossovers::{table, time};
 use super::exit::{Exit, bad_input};
+use super::text::{table, time};
 use super::{console, runs};
 use crate::analysis::cost::Cost;
 use crate::analysis::recommend::{self, Query, RecommendError, Recommendation};

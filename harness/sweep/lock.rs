@@ -1,7 +1,7 @@
 //! Keeps two runs off one GPU. The kernel releases the lock however its holder ends.
 
 use crate::cuda::Device;
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Mode, OFlags, fchmod};
 use std::fs::{File, TryLockError};
 
 pub(crate) struct GpuLock {
@@ -14,8 +14,13 @@ impl GpuLock {
         let path = std::env::temp_dir().join(format!("oversub-{}.lock", device.uuid));
         // Reading is enough to lock, so another user's file serves. It is never written.
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let open = |flags| rustix::fs::open(&path, flags, Mode::from_raw_mode(0o444));
-        let file = open(flags).or_else(|_| open(flags | OFlags::CREATE)).ok().map(File::from);
+        let readable = Mode::from_raw_mode(0o444);
+        let open = |flags| rustix::fs::open(&path, flags, readable);
+        // The umask must not hide it from them.
+        let create = || {
+            open(flags | OFlags::CREATE | OFlags::EXCL).inspect(|file| _ = fchmod(file, readable))
+        };
+        let file = create().or_else(|_| open(flags)).ok().map(File::from);
         match file.as_ref().map(File::try_lock) {
             Some(Err(TryLockError::WouldBlock)) => None,
             _ => Some(Self { _file: file }),

@@ -9,6 +9,7 @@ pub(crate) mod plan;
 mod protocol;
 mod runner;
 mod serve;
+mod signals;
 mod worker;
 
 pub(crate) use gate::Gate;
@@ -16,4 +17,5 @@ pub(crate) use lock::GpuLock;
 pub(crate) use protocol::{Description, Readiness};
 pub(crate) use runner::{Observer, Sweep};
 pub(crate) use serve::serve;
-pub(crate) use worker::{Error, Worker, stop_on_signals};
+pub(crate) use signals::Interruptible;
+pub(crate) use worker::{Error, Worker};

@@ -56,6 +56,15 @@ struct Runner<'a, 'b> {
 }
 
 impl Sweep<'_> {
+    /// Records the largest allocations, unless the run already has them.
+    pub fn find_limits(&mut self, worker: &mut Worker, now: Readiness) -> anyhow::Result<()> {
+        if self.machine.limits.is_none() {
+            self.machine.limits = Some(worker.limits(self.gate.host(now), self.settings.managed)?);
+            self.writer.rewrite_machine(&self.machine)?;
+        }
+        Ok(())
+    }
+
     /// Measures every case that has no row yet.
     pub fn run(&mut self, worker: Worker) -> anyhow::Result<()> {
         let cases = plan::cases(&self.settings, self.machine.free_bytes.unwrap_or(0));
@@ -113,6 +122,19 @@ impl Runner<'_, '_> {
         self.worker.as_mut().ok_or(Error::Interrupted)
     }
 
+    /// A case is blamed for neither what an earlier one left behind nor a GPU that has gone. The
+    /// inner error is the case's own, and the outer one ends the run.
+    fn prepare(&mut self, case: Case) -> Result<Result<Readiness, Error>, Error> {
+        match self.worker().and_then(|worker| worker.prepare(case.capacity)) {
+            Ok(now) => Ok(Ok(now)),
+            Err(error @ (Error::Interrupted | Error::Unkillable(_))) => Err(error),
+            Err(_) => {
+                self.dismiss()?;
+                Ok(self.worker()?.prepare(case.capacity))
+            }
+        }
+    }
+
     fn dismiss(&mut self) -> Result<(), Error> {
         self.worker.take().map_or(Ok(()), |mut worker| worker.end().map(drop))
     }
@@ -149,8 +171,10 @@ impl Runner<'_, '_> {
         let done: BTreeSet<Case> = self.sweep.rows.iter().map(|row| row.case).collect();
         cases.retain(|case| !done.contains(case));
         for (index, &case) in cases.iter().enumerate() {
-            let mut now = None;
-            let outcome = self.measure(case, &cases[index + 1..], deadline, &mut now);
+            let prepared = self.prepare(case)?;
+            let now = prepared.as_ref().ok().copied();
+            let outcome =
+                prepared.and_then(|now| self.measure(case, &cases[index + 1..], deadline, now));
             let (Measured { mut row, samples }, fatal) = match outcome {
                 Ok(measured) => (measured, None),
                 Err(error @ (Error::Interrupted | Error::Io(_))) => return Err(error.into()),
@@ -187,9 +211,8 @@ impl Runner<'_, '_> {
         case: Case,
         later: &[Case],
         deadline: f64,
-        readiness: &mut Option<Readiness>,
+        now: Readiness,
     ) -> Result<Measured, Error> {
-        let now = *readiness.insert(self.worker()?.prepare(case.capacity)?);
         if let Some(warning) = check_capacity(case.bytes(), now.free)
             && !std::mem::replace(&mut self.has_warned, true)
         {

@@ -6,6 +6,7 @@ use crate::capacity::ManagedLimit;
 use crate::cuda::{self, Gpu};
 use crate::host::HostMemory;
 use crate::measure::{self, Monitor, Station};
+use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
 use serde::Serialize;
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -27,9 +28,13 @@ const RECORDED_VARIABLES: [&str; 9] = [
 ];
 
 /// Answers requests until its input closes.
-pub(crate) fn serve() -> io::Result<()> {
+pub(crate) fn serve(parent: i32) -> io::Result<()> {
     // A worker that is stuck in a call would never see its input close.
-    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    if Pid::as_raw(getppid()) != parent {
+        // It died too soon for that, and may have left a request behind.
+        return Ok(());
+    }
     let mut server = Server::default();
     for line in io::stdin().lines() {
         let reply = serde_json::to_string(&server.answer(serde_json::from_str(&line?)?))?;

@@ -1,39 +1,30 @@
 //! The parent's side of a worker: starting it, asking with a deadline, and ending it.
 
 use super::protocol::{Description, Failure, REPLY, Readiness, Request};
+use super::signals;
 use crate::capacity::ManagedPolicy;
 use crate::case::Dtype;
 use crate::hardware::Limits;
 use crate::host::HostMemory;
 use crate::measure::{Measured, Order, Rates};
 use serde::de::DeserializeOwned;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::SIGKILL;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
-const STOP_SIGNALS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
 /// For everything but measuring. Starting a cold driver on a large node can take half of it.
 const PATIENCE: Duration = Duration::from_secs(60);
 const LIMITS_PATIENCE: Duration = Duration::from_secs(1800);
 /// Unpinning 100 GB takes a dying process several seconds.
 const TIME_TO_DIE: Duration = Duration::from_secs(30);
 const TIME_TO_LEAVE: Duration = Duration::from_secs(5);
+/// When a whole job is killed, its worker may go this much before its parent.
+const KILL_LAG: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(50);
-
-static STOP: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-
-/// From now on Ctrl-C and SIGTERM end the request in hand with `Error::Interrupted`.
-pub(crate) fn stop_on_signals() -> io::Result<()> {
-    STOP_SIGNALS
-        .iter()
-        .try_for_each(|&signal| signal_hook::flag::register(signal, STOP.clone()).map(drop))
-}
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -43,6 +34,8 @@ pub(crate) enum Error {
     TimedOut(Duration),
     #[error("the worker crashed ({0})")]
     Crashed(ExitStatus),
+    #[error("the worker was killed, perhaps for lack of host memory; try --host-memory")]
+    Killed,
     #[error("interrupted")]
     Interrupted,
     #[error("worker process {0} will not die, so the GPU is probably hung and may need a reboot")]
@@ -65,15 +58,19 @@ pub(crate) struct Worker {
 impl Worker {
     /// How many GPUs are visible.
     pub fn count() -> Result<usize, Error> {
-        Self::spawn(None)?.ask(&Request::Count, PATIENCE)
+        let count = Self::spawn(None)?.ask(&Request::Count, PATIENCE)?;
+        // One process sees only one MIG instance, but each worker can be given another.
+        let is_instance = |entry: &&String| entry.starts_with("MIG-");
+        let instances = visible().unwrap_or_default().iter().take_while(is_instance).count();
+        Ok(instances.max(count))
     }
 
     /// A worker that sees only the visible GPU numbered `device`: other GPUs change how managed
     /// memory behaves.
     pub fn start(device: usize) -> Result<Self, Error> {
-        let only = match std::env::var(VISIBLE_DEVICES) {
-            Ok(list) => list.split(',').nth(device).unwrap_or_default().trim().to_owned(),
-            Err(_) => device.to_string(),
+        let only = match visible() {
+            Some(list) => list.into_iter().nth(device).unwrap_or_default(),
+            None => device.to_string(),
         };
         Self::spawn(Some(only))
     }
@@ -81,7 +78,8 @@ impl Worker {
     fn spawn(visible: Option<String>) -> Result<Self, Error> {
         // The link still leads to this very program after its file has been replaced.
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("oversub").arg("worker").stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.arg0("oversub").arg("worker").arg(std::process::id().to_string());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         command.envs(visible.map(|only| (VISIBLE_DEVICES, only)));
         // Ctrl-C goes to the parent alone, which decides what becomes of the worker.
         let mut child = command.process_group(0).spawn()?;
@@ -134,9 +132,11 @@ impl Worker {
             // If it has died, its closed output says so below.
             let _ = input.write_all(line.as_bytes());
         }
-        let start = Instant::now();
+        // Polls are counted, not the clock, which also runs while a job is suspended.
+        let mut waited = Duration::ZERO;
         let error = loop {
-            if STOP.load(Ordering::Relaxed) {
+            waited += POLL;
+            if signals::should_stop() {
                 break Error::Interrupted;
             }
             match self.replies.recv_timeout(POLL) {
@@ -145,18 +145,9 @@ impl Worker {
                         serde_json::from_str(&reply).map_err(io::Error::from)?;
                     return Ok(reply?);
                 }
-                Err(RecvTimeoutError::Timeout) if start.elapsed() < timeout => {}
+                Err(RecvTimeoutError::Timeout) if waited < timeout => {}
                 Err(RecvTimeoutError::Timeout) => break Error::TimedOut(timeout),
-                Err(RecvTimeoutError::Disconnected) => {
-                    let status = self.end()?;
-                    // A batch system signals every process of a job, and that is no crash.
-                    let was_stopped = status.signal().is_some_and(|s| STOP_SIGNALS.contains(&s));
-                    return Err(if was_stopped {
-                        Error::Interrupted
-                    } else {
-                        Error::Crashed(status)
-                    });
-                }
+                Err(RecvTimeoutError::Disconnected) => return Err(cause_of_death(self.end()?)),
             }
         };
         self.kill()?;
@@ -181,6 +172,23 @@ impl Worker {
             std::thread::sleep(Duration::from_millis(2));
         }
         self.child.try_wait()
+    }
+}
+
+/// The entries of `CUDA_VISIBLE_DEVICES`, if it is set.
+fn visible() -> Option<Vec<String>> {
+    let list = std::env::var_os(VISIBLE_DEVICES)?;
+    Some(list.to_string_lossy().split(',').map(|entry| entry.trim().to_owned()).collect())
+}
+
+fn cause_of_death(status: ExitStatus) -> Error {
+    if signals::was_stopped(status) {
+        Error::Interrupted
+    } else if status.signal() == Some(SIGKILL) {
+        std::thread::sleep(KILL_LAG);
+        if signals::should_stop() { Error::Interrupted } else { Error::Killed }
+    } else {
+        Error::Crashed(status)
     }
 }
 

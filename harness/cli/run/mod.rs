@@ -2,19 +2,20 @@ mod args;
 mod progress;
 mod resume;
 mod tables;
+mod values;
 
 pub(super) use args::Args;
 
-use super::exit::Exit;
+use super::exit::{Exit, bad_input};
 use super::gpus::{self, Selection};
 use super::{console, runs};
-use crate::capacity::ManagedPolicy;
+use crate::capacity::ManagedLimit;
 use crate::case::Status;
-use crate::record::{self, Machine, Run, Settings, Writer};
-use crate::sweep::{Description, Gate, Sweep, Worker, plan, stop_on_signals};
-use anyhow::Context;
+use crate::record::{self, Machine, Run, Settings, Workload, Writer};
+use crate::sweep::{self, Description, Gate, Interruptible, Sweep, Worker, plan};
 use progress::Progress;
-use std::path::{Path, PathBuf};
+use resume::Earlier;
+use std::path::PathBuf;
 use std::time::{Instant, SystemTime};
 
 /// A run's folder, open for writing.
@@ -27,7 +28,7 @@ struct Opened {
 
 pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
     let mut exit = Exit::Done;
-    measure(&args, |run| {
+    measure(args, |run| {
         exit = if exit == Exit::Done { verdict(run) } else { exit };
         console::print(tables::results(run))
     })?;
@@ -51,82 +52,103 @@ pub(super) fn verdict(run: &Run) -> Exit {
 
 /// Measures on each chosen GPU in turn, since runs side by side would share the host's bandwidth.
 pub(super) fn measure(
-    args: &Args,
+    mut args: Args,
     mut finished: impl FnMut(&Run) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     args.validate()?;
     let managed = gpus::managed_limit(args.managed)?;
-    let resumable = args.resume.as_deref().map(resume::folders).transpose()?;
-    if args.managed.is_some_and(|chosen| chosen > managed.policy()) {
-        console::note(format_args!(
-            "OVERSUB_MANAGED holds the managed policy at {}",
-            managed.policy()
-        ));
+    let earlier = args.resume.as_deref().map(|dir| Earlier::find(dir, &args)).transpose()?;
+    if earlier.is_none() {
+        args.seed.get_or_insert(fastrand::u32(..).into());
     }
-    stop_on_signals()?;
-    for device in args.device.unwrap_or(Selection::One(0)).devices()? {
-        let began = Instant::now();
-        let mut worker = Worker::start(device)?;
-        let gpu = worker.describe()?;
-        let mut gate = Gate { device: gpu.device.clone(), managed, host_allowed: args.host_memory };
-        if args.dry_run {
-            let cases = plan::cases(&args.settings(&gpu, &gate)?, gpu.now.free);
-            console::print(tables::plan(&cases, &gpu, &gate))?;
-            continue;
+    gpus::note_policy(args.managed, managed);
+    let _interruptible = Interruptible::begin()?;
+    let devices = args.device.unwrap_or(Selection::One(0)).devices()?;
+    let mut exits = Vec::new();
+    for &device in &devices {
+        match measure_on(device, &args, managed, earlier.as_ref()) {
+            Ok(Some((run, folder))) => {
+                finished(&run)?;
+                console::print(format_args!("Results: {}", folder.display()))?;
+            }
+            Ok(None) => {}
+            // One card that is busy or broken must not cost a node its other runs.
+            Err(error) if devices.len() > 1 && !is_final(&error) => {
+                console::error(format_args!("GPU {device}: {error:#}"));
+                exits.push(Exit::of(&error));
+            }
+            Err(error) => return Err(error),
         }
-        if let Some(obstacle) = &gpu.obstacle {
-            anyhow::bail!("{obstacle}");
-        }
-
-        let _lock = gpus::lock(&gpu)?;
-        let opened = match &resumable {
-            Some(folders) => resume::open(folders, args, &gpu)?,
-            None => None,
-        };
-        let Opened { folder, mut writer, mut run, settings } = match opened {
-            Some(opened) => opened,
-            None => create(args, &gpu, &gate)?,
-        };
-        gate.managed = gpus::managed_limit(Some(settings.managed))?;
-        if settings.managed == ManagedPolicy::Over {
-            console::note(
-                "managed memory will go past capacity, which can hang the GPU until a reboot",
-            );
-        }
-        if args.limits && run.machine.limits.is_none() {
-            run.machine.limits = Some(worker.limits(gate.host(gpu.now), settings.managed)?);
-            writer.rewrite_machine(&run.machine).map_err(runs::failure)?;
-        }
-
-        let Run { name, machine, rows } = run;
-        let (observer, timeout) = (&mut Progress::new(), args.timeout);
-        let mut sweep =
-            Sweep { device, gate, machine, settings, writer, rows, timeout, began, observer };
-        let outcome = sweep.run(worker);
-        let run = Run { name, machine: sweep.machine, rows: sweep.rows };
-        observer.clear();
-        let (kept, folder) = (run.rows.len(), folder.display());
-        outcome.with_context(|| {
-            format!("stopped with {kept} cases kept; continue with `oversub run --resume {folder}`")
-        })?;
-        finished(&run)?;
-        console::print(format_args!("Results: {folder}"))?;
     }
-    Ok(())
+    let summary = format!("{} of {} GPUs were not measured in full", exits.len(), devices.len());
+    match exits[..] {
+        [] => Ok(()),
+        _ if exits.contains(&Exit::BadInput) => Err(bad_input(summary)),
+        _ => Err(anyhow::anyhow!(summary)),
+    }
 }
 
-fn create(args: &Args, gpu: &Description, gate: &Gate) -> anyhow::Result<Opened> {
-    let settings = args.settings(gpu, gate)?;
+fn is_final(error: &anyhow::Error) -> bool {
+    use sweep::Error::{Interrupted, Unkillable};
+    matches!(error.downcast_ref(), Some(Interrupted | Unkillable(_)))
+}
+
+/// The run and its folder, unless this is a dry run.
+fn measure_on(
+    device: usize,
+    args: &Args,
+    managed: ManagedLimit,
+    earlier: Option<&Earlier>,
+) -> anyhow::Result<Option<(Run, PathBuf)>> {
+    let began = Instant::now();
+    let mut worker = Worker::start(device)?;
+    let gpu = worker.describe()?;
+    let mut gate = Gate { device: gpu.device.clone(), managed, host_allowed: args.host_memory };
+    if args.dry_run {
+        gpu.obstacle.iter().for_each(console::note);
+        let cases = plan::cases(&args.settings(&gpu, &gate)?, gpu.now.free);
+        return console::print(tables::plan(&cases, &gpu, &gate)).map(|()| None);
+    }
+    if let Some(obstacle) = &gpu.obstacle {
+        anyhow::bail!("{obstacle}");
+    }
+
+    let _lock = gpus::lock(&gpu)?;
+    let Opened { folder, writer, run, settings } = match earlier {
+        Some(earlier) => earlier.open(args, &gpu, &gate)?,
+        None => create(args, args.settings(&gpu, &gate)?, args.workload(), &gpu)?,
+    };
+    gate.managed = gpus::managed_limit(Some(settings.managed))?;
+    let command = resume::command(args, &folder, &settings);
+
+    let Run { name, machine, rows } = run;
+    let (observer, timeout) = (&mut Progress::new(), args.timeout);
+    let mut sweep =
+        Sweep { device, gate, machine, settings, writer, rows, timeout, began, observer };
+    let limits = if args.limits { sweep.find_limits(&mut worker, gpu.now) } else { Ok(()) };
+    let outcome = limits.and_then(|()| sweep.run(worker));
+    let run = Run { name, machine: sweep.machine, rows: sweep.rows };
+    observer.clear();
+    if outcome.is_err() {
+        console::note(format_args!("cases kept: {}; continue with `{command}`", run.rows.len()));
+    }
+    outcome.map(|()| Some((run, folder)))
+}
+
+fn create(
+    args: &Args,
+    settings: Settings,
+    workload: Workload,
+    gpu: &Description,
+) -> anyhow::Result<Opened> {
     let machine = Machine {
-        workload: args.workload(),
+        workload,
         started: Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()),
         settings: Some(settings.clone()),
         ..gpu.machine()
     };
-    let parent = args.out.as_ref().or(args.resume.as_ref());
-    let parent = parent.map_or(Path::new(runs::DEFAULT_FOLDER), PathBuf::as_path);
-    let folder = record::new_run_folder(parent, &machine).map_err(runs::failure)?;
+    let folder = record::new_run_folder(args.parent(), &machine).map_err(runs::failure)?;
     let writer = Writer::create(&folder, &machine).map_err(runs::failure)?;
-    let name = folder.strip_prefix(parent).unwrap_or(&folder).display().to_string();
+    let name = folder.strip_prefix(args.parent()).unwrap_or(&folder).display().to_string();
     Ok(Opened { folder, writer, run: Run { name, machine, rows: Vec::new() }, settings })
 }

@@ -1,78 +1,137 @@
 //! Finding the run to continue, and making sure that its rows and the new ones belong together.
 
 use super::{Args, Opened};
+use crate::capacity::ManagedPolicy;
 use crate::cli::exit::bad_input;
 use crate::cli::gpus::{self, Selection};
 use crate::cli::runs;
 use crate::record::{self, Machine, Settings, Writer};
-use crate::sweep::Description;
+use crate::sweep::{Description, Gate};
 use std::path::{Path, PathBuf};
 
-/// Versions that change the figures.
-const SOFTWARE: [&str; 3] = ["driver", "cuda", "cublas"];
+/// What a batch system may change from one start to the next. All else must stay as it was.
+const INCIDENTAL: [&str; 4] = ["cpu", "link", "numa_node", "threads"];
 
-/// The runs at or below `dir`.
-pub(super) fn folders(dir: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    let entries = walkdir::WalkDir::new(dir).max_depth(3).sort_by_file_name().into_iter().flatten();
-    let paths = entries.map(walkdir::DirEntry::into_path);
-    let folders: Vec<_> = paths.filter(|path| path.join("machine.json").is_file()).collect();
-    if folders.is_empty() {
-        return Err(bad_input(format!("there is no run to resume in {}", dir.display())));
+/// The runs at or below the folder given to `--resume`, the newest first.
+pub(super) struct Earlier(Vec<Found>);
+
+struct Found {
+    folder: PathBuf,
+    /// `None` if it cannot be read, which `Writer::resume` will explain.
+    machine: Option<Machine>,
+}
+
+impl Found {
+    fn at(folder: PathBuf) -> Option<Self> {
+        let file = Some(folder.join("machine.json")).filter(|file| file.is_file())?;
+        // A kill can leave a run that does not open until it is repaired.
+        let alone = || serde_json::from_reader(std::fs::File::open(file).ok()?).ok();
+        let machine = record::open(&folder).map(|run| run.machine).ok().or_else(alone);
+        Some(Self { folder, machine })
     }
-    Ok(folders)
+
+    fn seed(&self) -> Option<u64> {
+        Some(self.machine.as_ref()?.settings.as_ref()?.seed)
+    }
+
+    fn may_be_of(&self, here: &Machine) -> bool {
+        self.machine.as_ref().is_none_or(|machine| machine.card == here.card)
+    }
+
+    fn refusal(&self, why: String) -> anyhow::Error {
+        bad_input(format!("cannot resume {}: {why}", self.folder.display()))
+    }
+
+    fn open(&self, args: &Args, here: &Machine) -> anyhow::Result<Opened> {
+        let check = |stored| {
+            let checked =
+                settings(stored, args).and_then(|kept| same_machine(stored, here).map(|()| kept));
+            checked.map_err(|why| self.refusal(why))
+        };
+        // A run that is refused is not even repaired.
+        self.machine.as_ref().map(check).transpose()?;
+        let (writer, run) = Writer::resume(&self.folder).map_err(runs::failure)?;
+        Ok(Opened { folder: self.folder.clone(), settings: check(&run.machine)?, writer, run })
+    }
 }
 
-/// The run of this GPU. `None` where `--device all` was stopped before it came to it.
-pub(super) fn open(
-    folders: &[PathBuf],
-    args: &Args,
-    gpu: &Description,
-) -> anyhow::Result<Option<Opened>> {
-    let here = gpu.machine();
-    let is_all = args.device == Some(Selection::All);
-    // A run that does not open may only be torn, which resuming repairs.
-    let may_be_ours =
-        |folder: &&PathBuf| record::open(folder).map_or(true, |run| run.machine.card == here.card);
-    let ours: Vec<_> = folders.iter().filter(may_be_ours).collect();
-    let folder = match ours[..] {
-        [] if is_all => return Ok(None),
-        [] => &folders[0],
-        [folder] => folder,
-        _ => {
-            let names: Vec<_> = ours.iter().map(|folder| folder.display().to_string()).collect();
-            return Err(bad_input(format!("name one run to resume: {}", names.join(", "))));
+impl Earlier {
+    pub fn find(dir: &Path, args: &Args) -> anyhow::Result<Self> {
+        let entries = walkdir::WalkDir::new(dir).max_depth(3).sort_by_file_name().into_iter();
+        let mut found: Vec<_> =
+            entries.flatten().filter_map(|e| Found::at(e.into_path())).collect();
+        let Some(first) = found.first() else {
+            return Err(bad_input(format!("there is no run to resume in {}", dir.display())));
+        };
+        if args.device == Some(Selection::All) && first.folder == dir {
+            let why = "it is one GPU's run, and --device all takes the folder that --out named";
+            return Err(first.refusal(why.to_owned()));
         }
-    };
-    let (writer, run) = Writer::resume(folder).map_err(runs::failure)?;
-    let settings = settings(&run.machine, &here, args)
-        .map_err(|why| bad_input(format!("cannot resume {}: {why}", folder.display())))?;
-    Ok(Some(Opened { folder: folder.clone(), writer, run, settings }))
+        found.sort_by_key(|run| run.machine.as_ref().and_then(|machine| machine.started.clone()));
+        found.reverse();
+        // The runs of one `--device all` share a seed, which tells them from others beside them.
+        let newest = found[0].seed().filter(|_| args.device == Some(Selection::All));
+        let wanted = args.seed.or(newest);
+        if wanted.is_some() && found.iter().any(|run| run.seed() == wanted) {
+            found.retain(|run| run.seed().is_none() || run.seed() == wanted);
+        }
+        Ok(Self(found))
+    }
+
+    /// This GPU's run. Where `--device all` had not come to it, a new one like the others.
+    pub fn open(&self, args: &Args, gpu: &Description, gate: &Gate) -> anyhow::Result<Opened> {
+        let (here, newest) = (gpu.machine(), &self.0[0]);
+        let ours: Vec<_> = self.0.iter().filter(|run| run.may_be_of(&here)).collect();
+        match (&ours[..], &newest.machine) {
+            ([], Some(model)) if args.device == Some(Selection::All) => {
+                let settings = settings(model, args).map_err(|why| newest.refusal(why))?;
+                super::create(args, args.suited(settings, gpu, gate)?, model.workload, gpu)
+            }
+            ([], _) => newest.open(args, &here),
+            ([only], _) => only.open(args, &here),
+            _ => {
+                let names = Vec::from_iter(ours.iter().map(|run| run.folder.to_string_lossy()));
+                Err(bad_input(format!("name one run to resume: {}", names.join(", "))))
+            }
+        }
+    }
 }
 
-fn settings(stored: &Machine, here: &Machine, args: &Args) -> Result<Settings, String> {
-    let settings = stored.settings.clone().ok_or("`oversub run` did not make it")?;
+fn same_machine(stored: &Machine, here: &Machine) -> Result<(), String> {
     let card = |machine: &Machine| {
         format!("{:?} (card {})", machine.gpu, machine.card.as_deref().unwrap_or("unknown"))
     };
     if card(stored) != card(here) {
         return Err(format!(
-            "it was measured on another GPU, {}, and this is {}",
+            "it was measured on another GPU, {}, and this is {}; choose the GPU with --device",
             card(stored),
             card(here)
         ));
     }
-    if let Some(name) =
-        SOFTWARE.iter().find(|&&name| stored.environment.get(name) != here.environment.get(name))
-    {
-        return Err(format!("the {name} version has changed since it began"));
+    let names = stored.environment.keys().chain(here.environment.keys());
+    for name in names.filter(|name| !INCIDENTAL.contains(&name.as_str())) {
+        let [then, now] = [stored, here].map(|machine| {
+            machine.environment.get(name).map_or("unset".to_owned(), |value| format!("{value:?}"))
+        });
+        if then != now {
+            return Err(format!(
+                "{} was {then} when it began, and is now {now}",
+                name.escape_debug()
+            ));
+        }
     }
+    Ok(())
+}
+
+fn settings(stored: &Machine, args: &Args) -> Result<Settings, String> {
+    let settings = stored.settings.clone().ok_or("`oversub run` did not make it")?;
     if let Some(flag) = args.difference(&settings, stored.workload) {
         return Err(format!(
             "it began with other settings for {flag}; leave the flag out to keep them"
         ));
     }
     // A file alone never takes managed memory past capacity: that has to be typed each time.
-    let chosen = args.managed.unwrap_or(settings.managed.min(crate::ManagedPolicy::Fit));
+    let chosen = args.managed.unwrap_or(settings.managed.min(ManagedPolicy::Fit));
     let policy = gpus::managed_limit(Some(chosen)).map_err(|error| error.to_string())?.policy();
     if policy != settings.managed {
         return Err(format!(
@@ -82,4 +141,30 @@ fn settings(stored: &Machine, here: &Machine, args: &Args) -> Result<Settings, S
     }
     super::args::within_limits(&settings)?;
     Ok(settings)
+}
+
+/// The command that continues a run, with every flag that its files do not hold.
+pub(super) fn command(args: &Args, folder: &Path, settings: &Settings) -> String {
+    let is_all = args.device == Some(Selection::All);
+    let flags = [
+        match args.device {
+            None | Some(Selection::One(0)) => None,
+            Some(Selection::One(device)) => Some(format!("--device {device}")),
+            Some(Selection::All) => Some(format!("--device all --seed {}", settings.seed)),
+        },
+        args.capacity.filter(|_| is_all).map(|bytes| format!("--capacity {bytes}")),
+        (settings.managed == ManagedPolicy::Over).then(|| "--managed over".to_owned()),
+        args.host_memory.map(|bytes| format!("--host-memory {bytes}")),
+        args.timeout.map(|time| format!("--timeout {}", time.as_secs_f64())),
+        args.limits.then(|| "--limits".to_owned()),
+    ];
+    let start =
+        format!("oversub run --resume {}", quoted(if is_all { args.parent() } else { folder }));
+    flags.into_iter().flatten().fold(start, |command, flag| command + " " + &flag)
+}
+
+fn quoted(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
+    if is_plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

@@ -2,9 +2,9 @@
 
 use crate::capacity::size::Bytes;
 use crate::case::{Case, Status};
+use crate::cli::text::figures;
 use crate::record::{Row, Run};
 use crate::sweep::{Description, Gate, Readiness};
-use comfy_table::{CellAlignment, Table, presets};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) fn plan(cases: &[Case], gpu: &Description, gate: &Gate) -> String {
@@ -36,12 +36,11 @@ fn grid(rows: &[Row]) -> String {
             .push(row);
     }
 
-    let mut table = Table::new();
     let header =
         ["type", "size", "bytes", "of free"].into_iter().chain(shown.iter().map(|s| s.name()));
-    table.load_preset(presets::NOTHING).set_header(header);
-    for ((dtype, _, bytes, shape), line) in lines {
-        let ratio = line[0].free_bytes.map(|free| format!("{:.2}", bytes as f64 / free as f64));
+    let cells = lines.into_iter().map(|((dtype, _, bytes, shape), line)| {
+        let free = line.iter().find_map(|row| row.free_bytes.filter(|&free| free > 0));
+        let ratio = free.map(|free| format!("{:.2}", bytes as f64 / free as f64));
         let size = [
             dtype.to_string(),
             shape.to_string(),
@@ -50,9 +49,8 @@ fn grid(rows: &[Row]) -> String {
         ];
         let cell =
             |strategy| line.iter().find(|row| row.case.strategy == strategy).map(|row| cell(row));
-        table.add_row(size.into_iter().chain(shown.iter().map(|&s| cell(s).unwrap_or_default())));
-    }
-    table.column_iter_mut().for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+        Vec::from_iter(size.into_iter().chain(shown.iter().map(|&s| cell(s).unwrap_or_default())))
+    });
 
     let mut reasons = BTreeMap::new();
     for row in rows.iter().filter(|row| !row.reason.is_empty()) {
@@ -61,7 +59,7 @@ fn grid(rows: &[Row]) -> String {
     let reasons = reasons
         .iter()
         .map(|((strategy, status), reason)| format!("\n{strategy}, {status}: {reason}"));
-    table.to_string() + &reasons.collect::<String>()
+    figures(header, cells) + &reasons.collect::<String>()
 }
 
 fn cell(row: &Row) -> String {

@@ -1,0 +1,72 @@
+//! The values that `run`'s flags take.
+
+use crate::case::Shape;
+use crate::named::ParseError;
+use std::str::FromStr;
+use std::time::Duration;
+
+const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// Values between commas. Spaces and a spare comma mean nothing.
+#[derive(Debug, Clone)]
+pub(super) struct List<T>(Vec<T>);
+
+impl<T: FromStr<Err = ParseError>> FromStr for List<T> {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let refuse = |advice| Err(ParseError::new(text, "a list", advice));
+        let items: Vec<_> = text.split(',').map(str::trim).filter(|i| !i.is_empty()).collect();
+        match items.split_first() {
+            None => refuse("it is empty"),
+            Some((_, rest))
+                if rest.iter().any(|i| matches!(i.as_bytes(), [b'0', b'0'..=b'9', ..])) =>
+            {
+                refuse(
+                    "a comma separates values, so write each number without one, as in 4096 or 1.05",
+                )
+            }
+            Some(_) => items.into_iter().map(str::parse).collect::<Result<_, _>>().map(Self),
+        }
+    }
+}
+
+/// Everything in the lists that one flag was given.
+pub(super) fn items<T: Copy>(lists: &[List<T>]) -> impl Iterator<Item = T> {
+    lists.iter().flat_map(|list| list.0.iter().copied())
+}
+
+impl List<Shape> {
+    /// Two neighbours that may be one power of two with a thousands separator, as in `16,384`.
+    pub fn split_size(&self) -> Option<(u64, u64)> {
+        let is_split = |[a, b]: &&[Shape; 2]| {
+            let are_groups = a.n < 1000 && (100..1000).contains(&b.n);
+            a.is_square() && b.is_square() && are_groups && (a.n * 1000 + b.n).is_power_of_two()
+        };
+        self.0.array_windows().find(is_split).map(|[a, b]| (a.n, b.n))
+    }
+}
+
+/// A multiple of capacity.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Ratio(pub f64);
+
+impl FromStr for Ratio {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let number = text.trim().trim_end_matches(['x', 'X']).parse().ok();
+        let refuse = || ParseError::new(text, "a ratio", "use a number from 0.001 to 1000");
+        number.filter(|ratio| (0.001..=1000.0).contains(ratio)).map(Self).ok_or_else(refuse)
+    }
+}
+
+/// A bare number is seconds.
+pub(super) fn duration(text: &str) -> Result<Duration, ParseError> {
+    let seconds = text.trim().parse().ok().and_then(|s| Duration::try_from_secs_f64(s).ok());
+    (seconds.or_else(|| humantime::parse_duration(&text.to_lowercase()).ok()))
+        .filter(|time| !time.is_zero() && *time <= LONGEST)
+        .ok_or_else(|| {
+            ParseError::new(text, "a time", "write it like 90s or 3m, above zero and up to 30 days")
+        })
+}

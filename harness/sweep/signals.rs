@@ -1,0 +1,43 @@
+//! Ctrl-C and SIGTERM. SIGHUP is left as it was found, so that `nohup` works.
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::flag;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+
+static STOP: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// While this lives, a signal ends the request in hand with `Error::Interrupted`. Afterwards it
+/// ends the program, as usual.
+pub(crate) struct Interruptible {
+    is_over: Arc<AtomicBool>,
+}
+
+impl Interruptible {
+    pub fn begin() -> io::Result<Self> {
+        let is_over = Arc::<AtomicBool>::default();
+        for signal in [SIGINT, SIGTERM] {
+            flag::register_conditional_default(signal, is_over.clone())?;
+            flag::register(signal, STOP.clone())?;
+        }
+        Ok(Self { is_over })
+    }
+}
+
+impl Drop for Interruptible {
+    fn drop(&mut self) {
+        self.is_over.store(true, Ordering::Relaxed);
+    }
+}
+
+pub(super) fn should_stop() -> bool {
+    STOP.load(Ordering::Relaxed)
+}
+
+/// A batch system signals every process of a job, and that is no crash.
+pub(super) fn was_stopped(status: ExitStatus) -> bool {
+    matches!(status.signal(), Some(SIGINT | SIGTERM | SIGHUP))
+}
