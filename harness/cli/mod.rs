@@ -60,12 +60,15 @@ enum Verb {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(oversub completions bash)")]
     Completions { shell: clap_complete::Shell },
-    #[command(hide = true)]
-    Worker { parent: i32 },
 }
 
 pub fn main() -> ExitCode {
-    let exit = execute(Cli::parse()).unwrap_or_else(|error| {
+    // It is no verb, since clap would offer even a hidden one as a completion.
+    let outcome = match sweep::parent_of_worker() {
+        Some(parent) => sweep::serve(parent).map(|()| Exit::Done).map_err(Into::into),
+        None => execute(Cli::parse()),
+    };
+    let exit = outcome.unwrap_or_else(|error| {
         console::error(format_args!("{error:#}"));
         Exit::of(&error)
     });
@@ -89,7 +92,6 @@ fn execute(cli: Cli) -> anyhow::Result<Exit> {
             clap_complete::generate(shell, &mut Cli::command(), "oversub", &mut script);
             console::print(String::from_utf8_lossy(&script)).map(|()| Exit::Done)
         }
-        Verb::Worker { parent } => Ok(sweep::serve(parent).map(|()| Exit::Done)?),
     }
 }
 

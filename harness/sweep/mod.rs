@@ -16,6 +16,6 @@ pub(crate) use gate::Gate;
 pub(crate) use lock::GpuLock;
 pub(crate) use protocol::{Description, Readiness};
 pub(crate) use runner::{Observer, Sweep};
-pub(crate) use serve::serve;
+pub(crate) use serve::{parent_of_worker, serve};
 pub(crate) use signals::Interruptible;
 pub(crate) use worker::{Error, Worker};

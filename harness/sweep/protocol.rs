@@ -9,6 +9,8 @@ use crate::record::{Machine, Source};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+/// A worker's arguments are this and its parent's process number.
+pub(super) const WORKER: &str = "worker";
 /// Marks a reply, since libraries may also write to standard output.
 pub(super) const REPLY: &str = "oversub-reply ";
 

@@ -1,7 +1,7 @@
 //! The worker's side. It sees one GPU, which is therefore number 0.
 
 use super::numa;
-use super::protocol::{Description, Failure, REPLY, Readiness, Request};
+use super::protocol::{Description, Failure, REPLY, Readiness, Request, WORKER};
 use crate::capacity::ManagedLimit;
 use crate::cuda::{self, Gpu};
 use crate::host::HostMemory;
@@ -26,6 +26,12 @@ const RECORDED_VARIABLES: [&str; 9] = [
     "CUDA_DEVICE_MAX_CONNECTIONS",
     "CUDA_MANAGED_FORCE_DEVICE_ALLOC",
 ];
+
+/// The process that started this one as its worker, if one did.
+pub(crate) fn parent_of_worker() -> Option<i32> {
+    let [_, verb, parent] = Vec::from_iter(std::env::args_os()).try_into().ok()?;
+    parent.to_str().filter(|_| verb == WORKER)?.parse().ok()
+}
 
 /// Answers requests until its input closes.
 pub(crate) fn serve(parent: i32) -> io::Result<()> {

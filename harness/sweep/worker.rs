@@ -1,6 +1,6 @@
 //! The parent's side of a worker: starting it, asking with a deadline, and ending it.
 
-use super::protocol::{Description, Failure, REPLY, Readiness, Request};
+use super::protocol::{Description, Failure, REPLY, Readiness, Request, WORKER};
 use super::signals;
 use crate::capacity::ManagedPolicy;
 use crate::case::Dtype;
@@ -78,7 +78,7 @@ impl Worker {
     fn spawn(visible: Option<String>) -> Result<Self, Error> {
         // The link still leads to this very program after its file has been replaced.
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("oversub").arg("worker").arg(std::process::id().to_string());
+        command.arg0("oversub").arg(WORKER).arg(std::process::id().to_string());
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         command.envs(visible.map(|only| (VISIBLE_DEVICES, only)));
         // Ctrl-C goes to the parent alone, which decides what becomes of the worker.
