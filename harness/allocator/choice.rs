@@ -1,5 +1,6 @@
 //! Which kind of memory to hand out.
 
+use super::room::Place;
 use super::{AllocError, Allocator};
 use crate::cuda::Kind;
 use crate::named::named_enum;
@@ -53,7 +54,7 @@ impl Allocator {
         let (capacity, limit, managed) = {
             let mut store = self.store();
             let capacity = store.capacity().map_err(AllocError::of)?;
-            (capacity, store.room.limit(super::room::Place::Gpu).unwrap_or(u64::MAX), store.managed)
+            (capacity, store.room.limit(Place::Gpu).unwrap_or(u64::MAX), store.managed)
         };
         let is_allowed = |kind| match kind {
             MemoryKind::Device => true,

@@ -7,11 +7,11 @@ use crate::{Oversubscription, RecommendError, cuda};
 #[non_exhaustive]
 pub enum AllocError {
     /// There is no room, even with the cache released.
-    #[error("out of memory: no room for {} of {kind} memory {}", Bytes(*requested), within(*limit))]
+    #[error("out of memory: no room for {} of {} memory {}", Bytes(*requested), kind.map_or("plain host", MemoryKind::name), within(*limit))]
     #[non_exhaustive]
     OutOfMemory {
-        /// The kind asked for.
-        kind: MemoryKind,
+        /// The kind asked for, or `None` for plain host memory.
+        kind: Option<MemoryKind>,
         /// Bytes asked for, or `u64::MAX` if they overflow.
         requested: u64,
         /// The allocator's own limit in bytes, or `None` if it was the system that had no more.

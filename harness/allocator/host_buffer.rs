@@ -34,7 +34,7 @@ impl<T: Pod> HostBuffer<T> {
             }
             None => HostStorage::Plain(bytemuck::try_zeroed_vec(len).map_err(|()| {
                 let requested = byte_count::<T>(len);
-                AllocError::OutOfMemory { kind: MemoryKind::Pinned, requested, limit: None }
+                AllocError::OutOfMemory { kind: None, requested, limit: None }
             })?),
         };
         Ok(Self(storage))

@@ -41,8 +41,6 @@ struct Extent {
 pub(super) struct Room {
     pub share: f64,
     gpu: Extent,
-    /// The GPU's capacity when it could last be read exactly.
-    exact_capacity: u64,
     host: Extent,
 }
 
@@ -53,18 +51,17 @@ impl Room {
             HostMemory { total: 0, .. } => Extent { total: u64::MAX, capacity: u64::MAX },
             known => Extent { total: known.limit(), capacity: known.usable() },
         };
-        Ok(Self { share: 1.0, gpu: Extent { total, capacity }, exact_capacity: capacity, host })
+        Ok(Self { share: 1.0, gpu: Extent { total, capacity }, host })
     }
 
     /// Reads the GPU's capacity again, since the rest of the program and others use it too.
     pub fn refresh(&mut self, gpu: &Gpu) -> Result<()> {
         let (free, totals) = (gpu.free_bytes()?, gpu.ledger.totals());
         let at_most = free.saturating_add(Place::Gpu.held(&totals));
-        // Nothing says how much managed memory is on the GPU, and so missing from `free`.
-        if totals[Kind::Managed].live + totals[Kind::Managed].cached == 0 {
-            self.exact_capacity = at_most;
-        }
-        self.gpu.capacity = at_most.min(self.exact_capacity).min(self.gpu.total);
+        // Nothing says how much managed memory is on the GPU, and so missing from `free`. Within
+        // what it could be, the last figure stands.
+        let at_least = free.saturating_add(totals[Kind::Device].live + totals[Kind::Device].cached);
+        self.gpu.capacity = self.gpu.capacity.clamp(at_least, at_most).min(self.gpu.total);
         Ok(())
     }
 

@@ -69,7 +69,7 @@ impl Store {
             block => block,
         };
         let block = block.map_err(|error| match error.is_out_of_memory() {
-            true => AllocError::OutOfMemory { kind, requested, limit: None },
+            true => AllocError::OutOfMemory { kind: Some(kind), requested, limit: None },
             false => AllocError::of(error),
         })?;
         let warning = (place == Place::Gpu)
@@ -120,7 +120,9 @@ impl Store {
         let place = Place::of(kind.into_kind());
         // Capacity may have shrunk, and a refusal must not leave the cache above it.
         self.shed(place, 0);
-        let beyond = |limit| Err(AllocError::OutOfMemory { kind, requested, limit: Some(limit) });
+        let beyond = |limit| {
+            Err(AllocError::OutOfMemory { kind: Some(kind), requested, limit: Some(limit) })
+        };
         if let Some(limit) = self.room.limit(place).filter(|&limit| needed > limit) {
             return beyond(limit);
         }
@@ -132,7 +134,8 @@ impl Store {
         // The driver would make room by evicting managed pages, which only `over` allows.
         let would_evict = kind == MemoryKind::Device
             && self.gpu.ledger.totals()[Kind::Managed].live > 0
-            && self.managed.policy() != ManagedPolicy::Over;
+            && !(self.managed.policy() == ManagedPolicy::Over
+                && self.gpu.device.memory_class.can_oversubscribe());
         if would_evict { beyond(excess.free) } else { Ok(()) }
     }
 

@@ -17,6 +17,7 @@ pub enum OnOversubscription {
     #[default]
     Log,
     /// A call on the thread that allocated. No lock is held, so it may use the allocator.
+    /// A callback that owns a clone of the allocator keeps it alive until it is replaced.
     Call(Arc<dyn Fn(Oversubscription) + Send + Sync>),
     /// Nothing.
     Ignore,

@@ -12,6 +12,7 @@ pub struct Peer {
 }
 
 impl Peer {
+    /// For use on the calling thread.
     pub fn plain(stream: &Arc<CudaStream>) -> anyhow::Result<Self> {
         let gpu = Gpu::on(stream.context().clone())?;
         gpu.bind()?;
