@@ -6,9 +6,12 @@ use crate::tiling::Operand;
 use bytemuck::Pod;
 use half::{bf16, f16};
 use rayon::prelude::*;
+use std::hint::black_box;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
-/// Less than this many elements are not worth another thread.
-pub(super) const PER_THREAD: usize = 1 << 18;
+/// Less than this is not worth another thread.
+pub(super) const CHUNK_BYTES: usize = 1 << 20;
 
 pub(super) trait Element: Pod + Send + Sync + Into<f64> {
     fn from_random(bits: i64) -> Self;
@@ -75,8 +78,29 @@ pub(super) fn poison(bytes: &mut [u8]) {
     in_chunks(bytes, |_, chunk| chunk.fill(0xFF));
 }
 
+/// Pushes what the threads have just written out of their cores' own caches.
+///
+/// The GPU reads lines that are dirty in many cores at an erratic half of the link's rate, which
+/// would measure how the inputs were written and not how they were allocated. Inputs that one
+/// thread wrote stay in its cache, as they would in a real program.
+pub(super) fn leave_core_caches(largest_written: u64) {
+    const LINE: usize = 64;
+    const UNTIL_THREADS_SLEEP: Duration = Duration::from_micros(500);
+    static FILLER: LazyLock<Vec<u8>> = LazyLock::new(|| vec![1; 8 << 20]);
+    if largest_written <= CHUNK_BYTES as u64 {
+        return;
+    }
+    let filler = FILLER.as_slice();
+    rayon::broadcast(|_| black_box(filler.iter().step_by(LINE).fold(0, |all, byte| all ^ byte)));
+    // Idle threads spin for a while, and would compete with the sample. Sleeping would cool this core.
+    let start = Instant::now();
+    while start.elapsed() < UNTIL_THREADS_SLEEP {
+        std::hint::spin_loop();
+    }
+}
+
 fn in_chunks<T: Send>(all: &mut [T], work: impl Fn(usize, &mut [T]) + Sync) {
-    let length = 4 * PER_THREAD / size_of::<T>();
+    let length = CHUNK_BYTES / size_of::<T>();
     if all.len() <= length {
         work(0, all);
     } else {

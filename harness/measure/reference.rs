@@ -3,7 +3,7 @@
 //! Dot products on a grid that includes the last row and column catch small errors. The sum of each
 //! column of C, which costs no more than reading A and B once, catches a wrong tile anywhere.
 
-use super::inputs::{Element, PER_THREAD, for_dtype};
+use super::inputs::{CHUNK_BYTES, Element, for_dtype};
 use crate::case::{Case, Dtype, Shape};
 use crate::record::Workload;
 use crate::tiling::Operand;
@@ -74,7 +74,7 @@ impl Reference {
                 })?;
             }
             let columns = c.par_chunks(m as usize).zip(&this.columns).enumerate();
-            let columns = columns.with_min_len(PER_THREAD.div_ceil(m as usize));
+            let columns = columns.with_min_len(CHUNK_BYTES.div_ceil(m as usize * size_of::<T>()));
             let fault = columns.find_map_first(|(j, (column, &expected))| {
                 let sum = column.iter().map(|&element| element.into()).sum();
                 let fault = this.compare(sum, expected, passes, 2.0).err()?;

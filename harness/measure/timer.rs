@@ -6,10 +6,13 @@ use crate::cuda;
 use crate::record::Phases;
 use crate::strategy::{Job, Movement, Trial};
 use crate::tiling::Operand;
+use rayon::prelude::*;
 use std::hint::black_box;
 use std::time::Instant;
 
 const PAGE: usize = 4096;
+/// Reading this much takes longer than waking another thread.
+const READ_PER_THREAD: usize = 64 << 20;
 const THROTTLE_POLL: f64 = 0.005;
 
 #[derive(Debug, thiserror::Error)]
@@ -100,19 +103,33 @@ impl<'a> Timer<'a> {
         Ok(samples)
     }
 
-    /// The CPU writes last: without paging, any kernel would take managed memory back to the GPU.
     fn make_cold(&self, trial: &mut dyn Trial) -> cuda::Result<()> {
+        let bench = &self.station.bench;
+        let flush_l2 = || bench.blas.stream.poison(self.station.l2_flush.whole());
         trial.scrub()?;
-        self.station.bench.blas.stream.poison(self.station.l2_flush.whole())?;
-        let reads_c = self.job.workload.reads_c();
+        if self.job.case.strategy.is_managed() && !bench.gpu.device.has_concurrent_managed {
+            // Without paging, any kernel after the writes would take managed memory to the GPU.
+            flush_l2()?;
+            self.write_inputs(trial)?;
+        } else {
+            self.write_inputs(trial)?;
+            flush_l2()?;
+        }
+        bench.gpu.settle()
+    }
+
+    fn write_inputs(&self, trial: &mut dyn Trial) -> cuda::Result<()> {
+        let mut largest = 0;
         for operand in [Operand::C, Operand::A, Operand::B] {
             let bytes = trial.matrices().host(operand)?;
-            if operand == Operand::C && !reads_c {
+            largest = largest.max(bytes.len() as u64);
+            if operand == Operand::C && !self.job.workload.reads_c() {
                 inputs::poison(bytes);
             } else {
                 inputs::write(bytes, operand, self.job.case.dtype);
             }
         }
+        inputs::leave_core_caches(largest);
         Ok(())
     }
 
@@ -126,6 +143,13 @@ impl<'a> Timer<'a> {
 
 /// One load from every page, the last one included.
 fn read_pages(bytes: &[u8]) {
-    let loads = bytes.iter().step_by(PAGE).chain(bytes.last());
-    black_box(loads.fold(0, |all, byte| all ^ byte));
+    let read = |bytes: &[u8]| {
+        let loads = bytes.iter().step_by(PAGE).chain(bytes.last());
+        black_box(loads.fold(0, |all, byte| all ^ byte));
+    };
+    if bytes.len() <= READ_PER_THREAD {
+        read(bytes);
+    } else {
+        bytes.par_chunks(READ_PER_THREAD).for_each(read);
+    }
 }
