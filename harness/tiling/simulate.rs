@@ -8,8 +8,11 @@ use crate::hardware::LinkRates;
 const LATENCY: f64 = 5e-6;
 /// A column of a strided copy costs about as much as this many more bytes.
 const COLUMN_BYTES: f64 = 300.0;
-/// Reading and writing a tile of C costs about as much as this much more of k.
-const EPILOGUE_DEPTH: f64 = 96.0;
+/// Seconds for cuBLAS to add to an element of C, beyond multiplying. On an H100 that makes chunks
+/// of 4096 a quarter slower in tf32, and chunks of 2048 a twentieth slower in f32.
+const ADDING: f64 = 4e-12;
+/// The same, for a first write.
+const WRITING: f64 = 1e-12;
 /// Tiles of C that cuBLAS gives to one multiprocessor, with their speed relative to the largest.
 const KERNEL_TILES: [(u64, u64, f64); 3] = [(128, 256, 1.0), (128, 128, 0.93), (64, 64, 0.6)];
 
@@ -39,10 +42,10 @@ impl Speeds {
             let gaps = if tile.part.rows < whole_rows { tile.part.columns } else { 0 };
             (tile.bytes() as f64 + gaps as f64 * COLUMN_BYTES) / rate
         };
-        let compute = |c: Tile, depth: u64| {
+        let compute = |c: Tile, depth: u64, epilogue: f64| {
             let area = c.part.rows as f64 * c.part.columns as f64;
             let rate = self.flops * self.efficiency(c.part.rows, c.part.columns);
-            2.0 * area * (depth as f64 + EPILOGUE_DEPTH) / rate
+            area * (2.0 * depth as f64 / rate + epilogue)
         };
         LATENCY
             + match op {
@@ -50,8 +53,11 @@ impl Speeds {
                     copy(tile, operand.whole(shape, 0).rows, self.link.inward)
                 }
                 Op::Store(tile) => copy(tile, shape.m, self.link.outward),
-                Op::Multiply { a, c, .. } => compute(c, a.part.columns),
-                Op::Narrow { c, .. } => compute(c, 0),
+                Op::Multiply { a, c, .. } if a.part.column > 0 => {
+                    compute(c, a.part.columns, ADDING)
+                }
+                Op::Multiply { a, c, .. } => compute(c, a.part.columns, WRITING),
+                Op::Narrow { c, .. } => compute(c, 0, ADDING),
             }
     }
 
