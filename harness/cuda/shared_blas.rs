@@ -36,8 +36,8 @@ impl SharedBlas {
         let previous = slot.stream.take();
         match &mut slot.blas {
             Some(_) if previous.as_ref() == Some(stream) => {}
-            // SAFETY: the stream is of the handle's context, and buffers order their own uses.
             Some(blas) => {
+                // SAFETY: the stream is of the handle's context, and buffers order their own uses.
                 unsafe { blas.set_stream(stream.clone()) }.map_err(failed("cublasSetStream"))?
             }
             None => {
