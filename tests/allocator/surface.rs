@@ -100,7 +100,8 @@ fn tour(allocator: &Allocator) -> Result<(), Box<dyn Error>> {
         first.memcpy_dtoh(&buffer, &mut host)?;
         assert_eq!(host.as_slice()?, [0.0; 4]);
     }
-    Ok(drop(allocator.blas(&first)?))
+    allocator.blas(&first)?;
+    Ok(())
 }
 
 #[test]
