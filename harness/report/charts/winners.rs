@@ -6,7 +6,7 @@ use crate::report::study::{Study, Winner};
 use crate::report::text::{count, list, round, shortened};
 use std::collections::BTreeSet;
 
-const MOST_ROWS: usize = 32;
+const MOST_ROWS: usize = 20;
 
 pub(super) fn lay_out(studies: &[&Study]) -> Option<(Bands, Caption)> {
     let mapped = |study: &&&Study| study.key().is_plain() && !study.winners.is_empty();
