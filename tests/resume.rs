@@ -240,7 +240,7 @@ fn ten_kills_lose_and_double_nothing() {
 }
 
 #[test]
-#[ignore = "takes a minute"]
+#[ignore = "takes minutes"]
 fn two_hundred_kills_lose_and_double_nothing() {
     kill_at_random(200);
 }

@@ -1,0 +1,22 @@
+# Sourced by the test scripts, from the project's root. Builds the program and the fake driver,
+# makes $scratch, and puts this shell on a small fake GPU. The caller removes $scratch.
+# shellcheck shell=bash
+
+fail() {
+    echo "failed: $*" >&2
+    exit 1
+}
+
+unset CUDA_VISIBLE_DEVICES OVERSUB_CUBLAS OVERSUB_MANAGED
+cargo build --quiet --locked -p oversub -p fake-cuda
+built=$(realpath "${CARGO_TARGET_DIR:-target}/debug")
+scratch=$(mktemp -d)
+mkdir "$scratch/lib"
+# Copies, so that a build meanwhile changes nothing.
+cp "$built/oversub" "$scratch/oversub"
+cp "$built/libfake_cuda.so" "$scratch/lib/libcuda.so"
+for name in libcublas.so libnvidia-ml.so.1; do ln -s libcuda.so "$scratch/lib/$name"; done
+export LD_LIBRARY_PATH=$scratch/lib TMPDIR=$scratch FAKE_CUDA_MEMORY=$((512 << 10))
+
+# These scripts ask for managed memory, so a real GPU must be out of reach.
+[[ $("$scratch/oversub" probe) == *"GPU 0: Fake "* ]] || fail "the fake driver did not load"
