@@ -4,7 +4,7 @@
 mod running;
 mod support;
 
-use fake_cuda::{Device, Fault, Rig};
+use fake_cuda::{Device, Fault, Rig, When};
 use running::{Running, THREE_SIZES, advised, after, await_death, expect, faulty, finished};
 use running::{hung_worker, send, tiny};
 use rustix::process::Signal;
@@ -195,10 +195,10 @@ fn runs_that_start_together_get_a_folder_each() {
 
 #[test]
 fn a_stranger_on_the_gpu_is_named_on_the_rows() {
-    let run = support::cleanly(
-        &tiny(Device::Hopper).other_processes(1),
-        "run --sizes 8,9 --strategies pool",
-    );
+    // Each count is two calls, so this hides the stranger until the first case has begun.
+    let count = "nvmlDeviceGetComputeRunningProcesses_v3";
+    let rig = tiny(Device::Hopper).other_processes(1).fault(count, When::Nth(3), Fault::Error(999));
+    let run = support::cleanly(&rig, "run --sizes 8,9,200 --strategies pool");
     assert!(run.rows.iter().all(|row| row.text("reason").contains("another process")));
     assert_eq!(run.stderr.matches("another process").count(), 1, "{}", run.stderr);
 }

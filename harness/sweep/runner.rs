@@ -171,10 +171,10 @@ impl Runner<'_, '_> {
         let done: BTreeSet<Case> = self.sweep.rows.iter().map(|row| row.case).collect();
         cases.retain(|case| !done.contains(case));
         for (index, &case) in cases.iter().enumerate() {
-            let prepared = self.prepare(case)?;
-            let now = prepared.as_ref().ok().copied();
-            let outcome =
-                prepared.and_then(|now| self.measure(case, &cases[index + 1..], deadline, now));
+            let mut now = None;
+            let outcome = self.prepare(case)?.and_then(|ready| {
+                self.measure(case, &cases[index + 1..], deadline, now.insert(ready))
+            });
             let (Measured { mut row, samples }, fatal) = match outcome {
                 Ok(measured) => (measured, None),
                 Err(error @ (Error::Interrupted | Error::Io(_))) => return Err(error.into()),
@@ -186,7 +186,8 @@ impl Runner<'_, '_> {
                 }
             };
             row.free_bytes = now.map(|now| now.free);
-            if row.status == Status::Ok && now.is_some_and(|now| now.shared == Some(true)) {
+            let may_be_affected = matches!(row.status, Status::Ok | Status::OutOfMemory);
+            if may_be_affected && now.is_some_and(|now| now.shared == Some(true)) {
                 row.remark("another process was using the GPU");
                 self.note_sharing()?;
             }
@@ -211,8 +212,9 @@ impl Runner<'_, '_> {
         case: Case,
         later: &[Case],
         deadline: f64,
-        now: Readiness,
+        readiness: &mut Readiness,
     ) -> Result<Measured, Error> {
+        let now = *readiness;
         if let Some(warning) = check_capacity(case.bytes(), now.free)
             && !std::mem::replace(&mut self.has_warned, true)
         {
@@ -244,7 +246,10 @@ impl Runner<'_, '_> {
         let patience = 30.0 + 2.0 * allowance + 10.0 * self.estimate(case).least;
         let timeout = self.sweep.timeout.or(Duration::try_from_secs_f64(patience).ok());
         let order = Order { case, workload, rates, allowance, sustain };
-        self.worker()?.measure(order, managed, timeout.unwrap_or(Duration::MAX))
+        let (measured, shared_after) =
+            self.worker()?.measure(order, managed, timeout.unwrap_or(Duration::MAX))?;
+        readiness.shared = now.shared.max(shared_after);
+        Ok(measured)
     }
 
     fn objection(&self, case: Case, now: Readiness) -> Option<(Status, String)> {

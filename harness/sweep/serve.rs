@@ -74,7 +74,8 @@ impl Server {
                 })
             }
             Request::Measure(order, policy) => {
-                reply(self.station()?.measure(order, limit(policy)?))
+                let station = self.station()?;
+                reply((station.measure(order, limit(policy)?), station.monitor.is_shared()))
             }
             Request::Limits(host, policy) => {
                 reply(measure::limits(&self.gpu()?, limit(policy)?, host)?)

@@ -108,12 +108,13 @@ impl Worker {
         self.ask(&Request::Prepare { capacity }, PATIENCE)
     }
 
+    /// The case, and whether another process was using the GPU at its end.
     pub fn measure(
         &mut self,
         order: Order,
         managed: ManagedPolicy,
         timeout: Duration,
-    ) -> Result<Measured, Error> {
+    ) -> Result<(Measured, Option<bool>), Error> {
         self.ask(&Request::Measure(order, managed), timeout)
     }
 
