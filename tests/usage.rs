@@ -184,7 +184,7 @@ fn only_a_terminal_gets_colour_and_progress() {
         String::from_utf8(output.stdout).unwrap()
     };
     let (coloured, plain) = (on_terminal(""), on_terminal("NO_COLOR=1"));
-    assert!(coloured.contains(YELLOW) && coloured.contains("calibrating"), "{coloured:?}");
+    assert!(coloured.contains(YELLOW) && coloured.contains("s ["), "{coloured:?}");
     assert!(!plain.contains(YELLOW) && plain.contains("warning: "), "{plain:?}");
 }
 
