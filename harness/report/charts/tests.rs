@@ -161,4 +161,8 @@ fn the_map_says_where_a_winner_tied_or_had_no_rival() {
     let runs = [Run { name: String::new(), machine: Machine::new("GPU", Source::Measured), rows }];
     let svg = map_of_winners(&[&gpu::group(&runs)[0].studies[0]]).unwrap().svg().unwrap();
     assert!(svg.contains("n = 16–64: managed\ntied with device; alone from n = 64"), "{svg}");
+    assert!(svg.contains("measured, f32 †"));
+
+    let runs = [Run { rows: vec![ran(Pinned, 16, 1.0), ran(Pinned, 32, 1.0)], ..runs[0].clone() }];
+    assert!(map_of_winners(&[&gpu::group(&runs)[0].studies[0]]).is_none());
 }

@@ -9,7 +9,8 @@ use std::collections::BTreeSet;
 const MOST_ROWS: usize = 20;
 
 pub(super) fn lay_out(studies: &[&Study]) -> Option<(Bands, Caption)> {
-    let mapped = |study: &&&Study| study.key().is_plain() && !study.winners.is_empty();
+    let contested = |winner: &Winner| winner.alone_from != Some(winner.from_n);
+    let mapped = |study: &&&Study| study.key().is_plain() && study.winners.iter().any(contested);
     let mut rows: Vec<&Study> = studies.iter().filter(mapped).copied().collect();
     let left_out = rows.len().saturating_sub(MOST_ROWS);
     rows.truncate(MOST_ROWS);
@@ -29,6 +30,9 @@ pub(super) fn lay_out(studies: &[&Study]) -> Option<(Bands, Caption)> {
     if !unmeasured.is_empty() {
         notes.push(format!("* Not measured there, so not in the running: {}.", list(unmeasured)));
     }
+    if rows.iter().any(|study| has_walkover(study)) {
+        notes.push("† At some sizes, no other strategy has a time.".to_owned());
+    }
     if left_out > 0 {
         notes.push(format!("{} not drawn.", count(left_out, "further row")));
     }
@@ -44,6 +48,10 @@ pub(super) fn lay_out(studies: &[&Study]) -> Option<(Bands, Caption)> {
     Some((Bands { axis, bands }, caption))
 }
 
+fn has_walkover(study: &Study) -> bool {
+    study.winners.iter().any(|winner| winner.alone_from.is_some())
+}
+
 fn band(study: &Study) -> Band {
     let stretch = |winner: &Winner| Stretch {
         strategy: winner.strategy,
@@ -56,9 +64,10 @@ fn band(study: &Study) -> Band {
             .collect(),
     };
     let partial = if super::never_measured(study).is_empty() { "" } else { " *" };
+    let walkover = if has_walkover(study) { " †" } else { "" };
     Band {
         name: study.key().gpu.to_owned(),
-        detail: format!("{}, {}{partial}", study.key().source, study.name()),
+        detail: format!("{}, {}{partial}{walkover}", study.key().source, study.name()),
         borrowed: study.key().source != Source::Measured,
         stretches: study.winners.iter().map(stretch).collect(),
     }
