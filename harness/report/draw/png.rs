@@ -1,7 +1,5 @@
 //! From a chart's SVG to a small PNG.
 
-mod encode;
-
 use anyhow::{Context, Result};
 use resvg::{tiny_skia, usvg};
 use std::cmp::Reverse;
@@ -14,7 +12,16 @@ type Colour = [u8; 3];
 pub(in crate::report) fn from_svg(svg: &str) -> Result<Vec<u8>> {
     let image = render(svg)?;
     let (palette, indices) = reduce(image.data().as_chunks().0);
-    Ok(encode::indexed(image.width(), &palette, &indices))
+    let mut file = Vec::new();
+    let mut encoder = png::Encoder::new(&mut file, image.width(), image.height());
+    encoder.set_color(png::ColorType::Indexed);
+    encoder.set_palette(palette.as_flattened());
+    encoder.set_filter(png::FilterType::NoFilter);
+    encoder.set_compression(png::Compression::Default);
+    let mut writer = encoder.write_header()?;
+    writer.write_image_data(&indices)?;
+    writer.finish()?;
+    Ok(file)
 }
 
 fn render(svg: &str) -> Result<tiny_skia::Pixmap> {
