@@ -12,7 +12,7 @@ const PRECISION: u64 = 512;
 pub(crate) fn limits(gpu: &Arc<Gpu>, managed: ManagedLimit, host: HostMemory) -> Result<Limits> {
     let stream = Stream::new(gpu)?;
     // Pinned pages cannot be reclaimed, so a probe takes less than a case may.
-    let safe = host.usable().min(host.available / 2);
+    let safe = host.usable().min(host.cgroup_available.unwrap_or(u64::MAX).min(host.available) / 2);
     let (free, class) = (gpu.free_bytes()?, gpu.device.memory_class);
     let search = |most: (u64, Bound), allocate: &dyn Fn(u64) -> Result<Block>| {
         largest(most, |bytes| {

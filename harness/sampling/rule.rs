@@ -9,6 +9,8 @@ const ROUNDS_TO_SETTLE: usize = 5;
 const MOST_ROUNDS: usize = 7;
 /// A sample this long averages out what differs between allocations, so one round can settle.
 const LONG_SAMPLE: f64 = 0.05;
+/// Samples this cheap are worth a small overrun, so that their figure has a spread.
+const CHEAP_SAMPLE: f64 = 0.6;
 /// Half the interval, relative to the median.
 const SETTLED_SPREAD: f64 = 0.02;
 
@@ -25,7 +27,8 @@ impl Rule {
         let pair = 2.0 * each;
         let share = (self.allowance / ROUNDS_TO_SETTLE as f64 / pair) as usize;
         let quota = share.clamp(LEAST_PER_ROUND, MOST_PER_ROUND);
-        taken == 0 || (taken < quota && elapsed + pair <= self.allowance)
+        let least = if each < CHEAP_SAMPLE { LEAST_PER_ROUND } else { 1 };
+        taken < least || (taken < quota && elapsed + pair <= self.allowance)
     }
 
     /// Why there should be no further round, if there should not.
@@ -66,6 +69,7 @@ mod tests {
     fn one_sample_is_always_taken() {
         assert!(RULE.wants_sample(0, 100.0, 100.0));
         assert!(!RULE.wants_sample(1, 4.0, 4.0));
+        assert!(RULE.wants_sample(2, 0.1, 100.0) && !RULE.wants_sample(3, 0.1, 100.0));
         assert!(RULE.wants_sample(2, 1.0, 4.0) && !RULE.wants_sample(3, 1.0, 4.0));
     }
 }

@@ -16,7 +16,8 @@ pub(super) fn allowance(case: Estimate, later: &[Estimate], remaining: f64) -> O
                 (least + estimate.least, ample + estimate.ample, estimate.least);
         }
     }
-    let share = if ample <= remaining { 1.0 } else { (remaining - least) / (ample - least) };
+    let (spare, wanted) = (remaining - least, ample - least);
+    let share = if wanted <= spare { 1.0 } else { spare / wanted };
     (case.least <= dearest).then(|| case.least + share * (case.ample - case.least))
 }
 

@@ -10,6 +10,10 @@ use std::collections::BTreeMap;
 const HOST_RATE: f64 = 20e9;
 const PINNING_RATE: f64 = 2e9;
 const TOUCHING_RATE: f64 = 8e9;
+/// Seconds that a round takes even at the smallest size, with room to spare.
+const ROUND_OVERHEAD: f64 = 0.04;
+/// Seconds for one GEMM's calls, whatever its size.
+const LAUNCH: f64 = 3e-5;
 /// Below this many seconds, latency hides how far off a guess is.
 const TELLING: f64 = 2e-3;
 
@@ -18,7 +22,7 @@ const TELLING: f64 = 2e-3;
 pub(super) struct Estimate {
     /// One `first`.
     pub first: f64,
-    /// With a single sample.
+    /// With the fewest samples.
     pub least: f64,
     /// With all the samples that are worth taking.
     pub ample: f64,
@@ -54,12 +58,15 @@ impl Estimator {
         let host = case.bytes() as f64 / HOST_RATE;
         let (setup, first) = (setup * by_setup, first * by_first);
         let sample = first + host;
-        let warm_ups = if case.strategy == Strategy::CublasXt { 5.0 } else { 0.0 };
+        let search = if first > 5.0 { 2.0 } else { 5.0 };
+        let warm_ups = if case.strategy == Strategy::CublasXt { search } else { 0.0 };
         let is_restreamed = !case.strategy.must_fit() && !case.strategy.is_managed();
         let with_steady = if is_restreamed { 1.0 } else { 2.0 };
-        let least = setup + sample * (warm_ups + with_steady + if first < 1.0 { 1.0 } else { 0.0 });
-        let one_round = least + sample * 4.0;
-        Estimate { first, least, ample: (7.0 * one_round).clamp(0.6, 1.5).max(one_round) }
+        let round = |samples: f64| setup + sample * (warm_ups + samples * with_steady);
+        // Quick cases get a warm-up and three samples, whatever the budget.
+        let least = if first < 0.5 { round(3.0) + sample } else { round(1.0) };
+        let every_round = 7.0 * (round(11.0) + ROUND_OVERHEAD);
+        Estimate { first, least, ample: every_round.min(1.5).max(round(3.0) + 3.0 * sample) }
     }
 
     /// Setup and first.
@@ -81,6 +88,6 @@ impl Estimator {
         } else {
             TOUCHING_RATE
         };
-        [bytes / rate, first]
+        [bytes / rate, first + passes * case.batch as f64 * LAUNCH]
     }
 }

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 const COARSE_SHARE: f64 = 0.8;
 const REFINED_SHARE: f64 = 0.93;
 /// The default sweep gives no more of its budget to a case that is `FAR_BEHIND` times slower than streaming.
-const HOPELESS_SHARE: f64 = 0.05;
+const HOPELESS_SHARE: f64 = 0.025;
 const FAR_BEHIND: f64 = 12.0;
 /// A GEMM longer than this many seconds is compared with an equally long resident run.
 const SUSTAINED: f64 = 1.0;
