@@ -145,7 +145,10 @@ impl Job {
 
     fn problem(&self) -> Problem {
         let Case { shape, batch, dtype, .. } = self.case;
-        Problem { shape, batch, element: dtype.bytes(), loads_c: self.workload.reads_c() }
+        // In f32, an H100 lost 4% on k = 86016 in one piece, and nothing on k = 32768.
+        let longest_depth = if dtype == Dtype::F32 && shape.k > 40960 { 16384 } else { u64::MAX };
+        let loads_c = self.workload.reads_c();
+        Problem { shape, batch, element: dtype.bytes(), loads_c, longest_depth }
     }
 
     /// One GEMM on each matrix of the batch, where it lies.

@@ -28,6 +28,8 @@ pub(crate) struct Problem {
     pub element: u64,
     /// Whether C goes to the device before it is computed.
     pub loads_c: bool,
+    /// The longest chunk of k that one GEMM should take. 16-bit types have no such bound.
+    pub longest_depth: u64,
 }
 
 impl Problem {

@@ -43,13 +43,15 @@ pub(super) fn seconds(tiling: &Tiling, problem: &Problem, speeds: &Speeds) -> f6
 fn candidates(problem: &Problem, budget: u64, speeds: &Speeds) -> Vec<Tiling> {
     let Shape { m, n, k } = problem.shape;
     let smallest = ((budget / problem.element).isqrt() / 16).clamp(1, KERNEL_SIDE);
-    let [heights, widths, depths] = [m, n, k].map(|length| splits(length, smallest));
+    let [heights, widths, mut depths] = [m, n, k].map(|length| splits(length, smallest));
+    depths.retain(|&depth| depth == k || depth * 2 <= k);
     let mut tilings = Vec::new();
     for &lead in &widths {
         // Panels with A kept need not be wider than the one that hides A's arrival.
-        let kept = widths.iter().filter(|&&width| width <= lead && lead < n).step_by(2).take(3);
+        let kept = widths.iter().filter(|&&width| width <= lead && lead < n).step_by(2).take(5);
         for kept_width in kept.map(|&width| Some(width)).chain([None]) {
-            for &depth in depths.iter().filter(|&&depth| depth == k || depth * 2 <= k).step_by(2) {
+            for &depth in depths.iter().filter(|&&depth| depth <= problem.longest_depth).step_by(2)
+            {
                 let whole = (lead, depth) == (n, k);
                 for &ramped in if whole { &[false, true][..] } else { &[true] } {
                     let tall = |&rows: &u64| Tiling { rows, lead, depth, kept_width, ramped };

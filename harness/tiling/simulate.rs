@@ -8,11 +8,16 @@ use crate::hardware::LinkRates;
 const LATENCY: f64 = 5e-6;
 /// A column of a strided copy costs about as much as this many more bytes.
 const COLUMN_BYTES: f64 = 300.0;
-/// Seconds for cuBLAS to add to an element of C, beyond multiplying. On an H100 that makes chunks
-/// of 4096 a quarter slower in tf32, and chunks of 2048 a twentieth slower in f32.
-const ADDING: f64 = 4e-12;
-/// The same, for a first write.
-const WRITING: f64 = 1e-12;
+// The next four are fitted to cuBLAS 13 on an H100. They steer the choice between plans that the
+// measured rates cannot tell apart.
+/// Seconds to write an element of C, or to add to it, beyond multiplying.
+const EPILOGUE: f64 = 1.5e-12;
+/// The same when adding a chunk of k below `SHORT_DEPTH`, which gets a slower kernel.
+const SHORT_EPILOGUE: f64 = 8e-12;
+const SHORT_DEPTH: u64 = 8192;
+/// A C with more elements or more columns than this runs about 2% slower.
+const LARGEST_FAST: (u64, u64) = (1 << 28, 8192);
+
 /// Tiles of C that cuBLAS gives to one multiprocessor, with their speed relative to the largest.
 const KERNEL_TILES: [(u64, u64, f64); 3] = [(128, 256, 1.0), (128, 128, 0.93), (64, 64, 0.6)];
 
@@ -33,7 +38,8 @@ impl Speeds {
             let slots = tiles.next_multiple_of(self.multiprocessors.max(1));
             speed * rows as f64 * columns as f64 / (slots as f64 * (height * width) as f64)
         });
-        efficiencies.into_iter().fold(0.0, f64::max)
+        let is_large = rows * columns > LARGEST_FAST.0 || columns > LARGEST_FAST.1;
+        (if is_large { 0.98 } else { 1.0 }) * efficiencies.into_iter().fold(0.0, f64::max)
     }
 
     /// Seconds for a step with the machine to itself.
@@ -53,11 +59,11 @@ impl Speeds {
                     copy(tile, operand.whole(shape, 0).rows, self.link.inward)
                 }
                 Op::Store(tile) => copy(tile, shape.m, self.link.outward),
-                Op::Multiply { a, c, .. } if a.part.column > 0 => {
-                    compute(c, a.part.columns, ADDING)
+                Op::Multiply { a, c, .. } if a.part.column > 0 && a.part.columns < SHORT_DEPTH => {
+                    compute(c, a.part.columns, SHORT_EPILOGUE)
                 }
-                Op::Multiply { a, c, .. } => compute(c, a.part.columns, WRITING),
-                Op::Narrow { c, .. } => compute(c, 0, ADDING),
+                Op::Multiply { a, c, .. } => compute(c, a.part.columns, EPILOGUE),
+                Op::Narrow { c, .. } => compute(c, 0, EPILOGUE),
             }
     }
 

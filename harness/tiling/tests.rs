@@ -12,7 +12,7 @@ fn speeds(flops: f64) -> Speeds {
 }
 
 fn square(n: u64, element: u64) -> Problem {
-    Problem { shape: Shape::square(n), batch: 1, element, loads_c: false }
+    Problem { shape: Shape::square(n), batch: 1, element, loads_c: false, longest_depth: u64::MAX }
 }
 
 fn overlap(a: &Tile, b: &Tile) -> bool {
@@ -102,8 +102,10 @@ prop_compose! {
         batch in 1..4u64,
         element in prop::sample::select(vec![2, 4, 8]),
         loads_c: bool,
+        longest_depth in prop::sample::select(vec![300, u64::MAX]),
     ) -> Problem {
-        Problem { shape: Shape::new(m, n, k), batch, element, loads_c }
+        let longest_depth = if element == 2 { u64::MAX } else { longest_depth };
+        Problem { shape: Shape::new(m, n, k), batch, element, loads_c, longest_depth }
     }
 }
 
@@ -154,7 +156,8 @@ fn a_compute_bound_plan_hides_nearly_all_of_its_copies() {
     for (n, budget, flops) in [(32768, 78, 5e13), (37888, 4, 5e13), (86016, 78, 4e14)] {
         let (problem, speeds) = (square(n, 4), speeds(flops));
         let tiling = plan(&problem, budget * GIB, &speeds).unwrap();
-        let compute = problem.shape.flops() / flops;
+        let instant = LinkRates { inward: 1e18, outward: 1e18, duplex: 2e18 };
+        let compute = search::seconds(&tiling, &problem, &Speeds { link: instant, ..speeds });
         assert!(search::seconds(&tiling, &problem, &speeds) < 1.03 * compute, "{tiling}");
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! C is computed in blocks of rows, each a panel of columns at a time. A block's leading panel is
 //! summed over chunks of k, so that multiplying starts while A is still arriving. If the block's
-//! rows of A are then kept, its other panels need only their columns of B, and one GEMM each.
+//! rows of A are then kept, its other panels need only their columns of B.
 
 use super::{Op, Operand, Part, Problem, Schedule, Tile};
 use crate::case::Shape;
@@ -146,23 +146,32 @@ impl Builder<'_> {
             };
             let b = self.layout.lead_b.take(Part { row: start, rows: depth, ..part }, element);
             self.schedule.push(Op::Load(Operand::A, a));
-            self.schedule.push(Op::Load(Operand::B, b));
-            if start + depth < k {
-                self.schedule.push(Op::Multiply { a, b, c: sum });
-            } else {
-                self.finish(a, b, sum, c);
-            }
+            self.add_chunk(a, b, sum, c);
         }
     }
 
-    /// A panel of C in one GEMM, with the block's rows of A already on the device.
-    fn direct(&mut self, part: Part, a: Tile) {
-        let (k, element) = (self.problem.shape.k, self.problem.element);
-        let b = self.layout.panel_b.take(Part { row: 0, rows: k, ..part }, element);
+    /// A panel of C, with the block's rows of A already on the device.
+    fn direct(&mut self, part: Part, kept: Tile) {
+        let Problem { shape: Shape { k, .. }, element, longest_depth, .. } = *self.problem;
+        let panel = self.layout.panel_b.take(Part { row: 0, rows: k, ..part }, element);
         let c = self.layout.panel_c.take(part, element);
         self.load_c(c);
+        let step = k.div_ceil(k.div_ceil(longest_depth)).next_multiple_of(RAMP_UNIT);
+        for (start, depth) in pieces(0, k, step) {
+            let offset = panel.offset + start * part.columns * element;
+            let b = Tile { part: Part { row: start, rows: depth, ..part }, offset, element };
+            self.add_chunk(kept.strip(start, depth), b, c, c);
+        }
+    }
+
+    /// Loads `b` and adds its product with `a` to `sum`, which goes home as `c` after the last chunk.
+    fn add_chunk(&mut self, a: Tile, b: Tile, sum: Tile, c: Tile) {
         self.schedule.push(Op::Load(Operand::B, b));
-        self.finish(a, b, c, c);
+        if b.part.row + b.part.rows < self.problem.shape.k {
+            self.schedule.push(Op::Multiply { a, b, c: sum });
+        } else {
+            self.finish(a, b, sum, c);
+        }
     }
 
     fn load_c(&mut self, c: Tile) {
