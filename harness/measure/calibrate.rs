@@ -1,6 +1,5 @@
 //! The machine's ceilings: the link, and GEMM on resident matrices.
 
-use super::quiet::wait_for_quiet;
 use super::{Station, inputs};
 use crate::case::{Case, Dtype};
 use crate::cuda::{Block, Gemm, Result, Side, Stream};
@@ -47,8 +46,6 @@ impl Rates {
 
 impl Station {
     pub fn calibrate(&self, dtype: Dtype) -> Result<Rates> {
-        // An earlier process may just have freed the whole card.
-        wait_for_quiet(&self.bench)?;
         let link = self.link_rates()?;
         let matrices = self.resident(dtype)?;
         let (mut n, mut flops) = (128.min(matrices.side), 0f64);

@@ -6,7 +6,6 @@ mod case;
 mod inputs;
 mod limits;
 mod monitor;
-mod quiet;
 mod reference;
 mod timer;
 
@@ -39,11 +38,6 @@ impl Station {
 
     /// Holds all but `capacity` of the device's memory, or none of it, and returns what is free.
     pub fn set_capacity(&mut self, capacity: Option<u64>) -> Result<u64> {
-        let before = self.bench.gpu.free_bytes()?;
-        let free = self.ballast.leave(&self.bench.gpu, capacity)?;
-        if free / 2 > before {
-            quiet::wait_for_quiet(&self.bench)?;
-        }
-        Ok(free)
+        self.ballast.leave(&self.bench.gpu, capacity)
     }
 }

@@ -30,7 +30,7 @@ pub(crate) fn default_capacity(free: u64, usable_host: u64) -> u64 {
 /// Every case of the coarse sweep. `free` is what ratios refer to where there is no ballast.
 ///
 /// Sizes go up, since each predicts the next one's cost. Strategies are shuffled within a size, so
-/// that drift favours none. Managed memory past capacity, which can hang the GPU, comes last.
+/// that drift favours none.
 pub(crate) fn cases(settings: &Settings, free: u64) -> Vec<Case> {
     let mut cases = Vec::new();
     for &dtype in &settings.dtypes {
@@ -47,10 +47,30 @@ pub(crate) fn cases(settings: &Settings, free: u64) -> Vec<Case> {
             cases.extend(at_size(settings, &settings.strategies, dtype, shape, capacity));
         }
     }
-    cases.sort_by_key(|case| {
-        case.strategy.is_managed() && case.bytes() > case.capacity.unwrap_or(free)
-    });
+    cases.sort_by_key(|case| Stage::of(case, free));
     cases
+}
+
+/// The parts of a run, in the order that they come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Stage {
+    WholeCard,
+    /// Nothing without a ballast is timed after this, since freeing one slows copies for a while.
+    Ballasted,
+    /// Managed memory past capacity, which can hang the GPU.
+    Risky,
+}
+
+impl Stage {
+    pub fn of(case: &Case, free: u64) -> Self {
+        match case.capacity {
+            _ if case.strategy.is_managed() && case.bytes() > case.capacity.unwrap_or(free) => {
+                Self::Risky
+            }
+            Some(_) => Self::Ballasted,
+            None => Self::WholeCard,
+        }
+    }
 }
 
 /// The cases of one size, shuffled the same way whenever the run is resumed.
@@ -108,7 +128,7 @@ mod tests {
             shapes: default_shapes(),
             ratios: DEFAULT_RATIOS.to_vec(),
             strategies: default_strategies(1),
-            dtypes: vec![Dtype::F32],
+            dtypes: vec![Dtype::F32, Dtype::Bf16],
             batch: 1,
             capacity: Some(4 * GIB),
             managed: ManagedPolicy::Over,
@@ -118,8 +138,9 @@ mod tests {
         let plan = cases(&settings(1), 78 * GIB);
         assert_eq!(plan, cases(&settings(1), 78 * GIB));
         assert_ne!(plan, cases(&settings(2), 78 * GIB));
-        let risky = &plan[plan.len() - 16..];
+        assert!(plan.is_sorted_by_key(|case| case.capacity));
+        let risky = &plan[plan.len() - 32..];
         assert!(risky.iter().all(|case| case.strategy.is_managed() && case.bytes() > 4 * GIB));
-        assert!(risky.is_sorted_by_key(Case::bytes));
+        assert!(risky.chunks(16).all(|dtype| dtype.is_sorted_by_key(Case::bytes)));
     }
 }

@@ -1,6 +1,7 @@
 //! The loop over a run's cases. Whatever happens to one becomes its row.
 
 use super::estimate::{Estimate, Estimator};
+use super::plan::Stage;
 use super::{Error, Gate, Readiness, Worker, budget, plan};
 use crate::analysis::cost::Cost;
 use crate::analysis::refine;
@@ -13,10 +14,11 @@ use crate::strategy::unsupported;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-/// The shares of the default sweep's budget that are spent by the end of each stage. The rest
-/// allows for wrong estimates and the report.
-const COARSE_SHARE: f64 = 0.8;
-const REFINED_SHARE: f64 = 0.93;
+/// The share of the default sweep's budget that is planned for. The rest allows for wrong estimates
+/// and the report.
+const PLANNED_SHARE: f64 = 0.92;
+/// The share of it that the coarse sizes leave for bisection.
+const REFINING_SHARE: f64 = 0.14;
 /// The default sweep gives no more of its budget to a case that is `FAR_BEHIND` times slower than streaming.
 const HOPELESS_SHARE: f64 = 0.025;
 const FAR_BEHIND: f64 = 12.0;
@@ -67,7 +69,8 @@ impl Sweep<'_> {
 
     /// Measures every case that has no row yet.
     pub fn run(&mut self, worker: Worker) -> anyhow::Result<()> {
-        let cases = plan::cases(&self.settings, self.machine.free_bytes.unwrap_or(0));
+        let free = self.machine.free_bytes.unwrap_or(0);
+        let cases = plan::cases(&self.settings, free);
         let (is_default, budget) = (self.settings.default_sweep, self.settings.budget_s);
         let estimator = Estimator::new(self.machine.workload);
         let mut runner = Runner {
@@ -79,9 +82,15 @@ impl Sweep<'_> {
             has_shared: false,
         };
         runner.begin()?;
-        runner.measure_all(cases, if is_default { COARSE_SHARE * budget } else { budget })?;
         if is_default {
-            runner.refine(REFINED_SHARE * budget)?;
+            let whole_card =
+                cases.partition_point(|case| Stage::of(case, free) == Stage::WholeCard);
+            let (planned, refining) = (PLANNED_SHARE * budget, REFINING_SHARE * budget);
+            runner.measure_first(whole_card, &cases, planned - refining)?;
+            runner.refine(planned.min(runner.sweep.began.elapsed().as_secs_f64() + refining))?;
+            runner.measure_first(cases.len(), &cases, planned)?;
+        } else {
+            runner.measure_first(cases.len(), &cases, budget)?;
         }
         Ok(runner.dismiss()?)
     }
@@ -153,7 +162,7 @@ impl Runner<'_, '_> {
                 );
                 let needed: f64 = cases.iter().map(|&case| self.estimate(case).ample).sum();
                 if needed < self.remaining(deadline) {
-                    self.measure_all(cases, deadline)?;
+                    self.measure_first(cases.len(), &cases, deadline)?;
                 }
                 if self.sweep.rows.len() == before {
                     break;
@@ -167,10 +176,13 @@ impl Runner<'_, '_> {
         deadline - self.sweep.began.elapsed().as_secs_f64()
     }
 
-    fn measure_all(&mut self, mut cases: Vec<Case>, deadline: f64) -> anyhow::Result<()> {
+    /// Measures those of the first `count` cases that have no row, leaving time for the others.
+    fn measure_first(&mut self, count: usize, cases: &[Case], deadline: f64) -> anyhow::Result<()> {
         let done: BTreeSet<Case> = self.sweep.rows.iter().map(|row| row.case).collect();
-        cases.retain(|case| !done.contains(case));
-        for (index, &case) in cases.iter().enumerate() {
+        let is_due = |case: &&Case| !done.contains(case);
+        let count = cases[..count].iter().filter(is_due).count();
+        let cases: Vec<Case> = cases.iter().filter(is_due).copied().collect();
+        for (index, &case) in cases.iter().enumerate().take(count) {
             let mut now = None;
             let outcome = self.prepare(case)?.and_then(|ready| {
                 self.measure(case, &cases[index + 1..], deadline, now.insert(ready))
