@@ -25,6 +25,7 @@ fn main() -> Result<()> {
         allocator => allocator?,
     };
     let stream = allocator.context().new_stream()?;
+    oversub::bench::register_font();
     let mut criterion = Criterion::default()
         .sample_size(20)
         .nresamples(10_000)

@@ -16,6 +16,7 @@ fn main() -> anyhow::Result<()> {
             return Ok(());
         }
     };
+    oversub::bench::register_font();
     let mut criterion = Criterion::default()
         .sample_size(20)
         .warm_up_time(Duration::from_millis(200))
@@ -35,6 +36,8 @@ fn group(criterion: &mut Criterion, harness: &Harness, name: &str, time: Timing)
         for strategy in Harness::strategies() {
             match harness.prepare(strategy, n) {
                 Ok(mut case) => {
+                    // Loading the kernel would use up criterion's warm-up.
+                    time(&mut case, 1).unwrap_or_else(fail);
                     group.bench_function(BenchmarkId::new(strategy.name(), n), |bencher| {
                         bencher.iter_custom(|count| time(&mut case, count).unwrap_or_else(fail));
                     });

@@ -10,6 +10,12 @@ use std::time::Duration;
 
 pub use crate::cuda::Peer;
 
+/// Call before criterion draws. It shares our plotters, which is built to use no system fonts.
+pub fn register_font() {
+    use plotters::style::{FontStyle, register_font};
+    let _ = register_font("sans-serif", FontStyle::Normal, dejavu::sans::regular());
+}
+
 /// GPU 0, under the `fit` policy and its ceiling.
 pub struct Harness {
     station: Station,
