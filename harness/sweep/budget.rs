@@ -2,6 +2,9 @@
 
 use super::estimate::Estimate;
 
+/// Any case may have this much of what remains: the smallest are the noisiest, and cost next to nothing.
+const NEGLIGIBLE_SHARE: f64 = 0.003;
+
 /// Seconds for `case`, or `None` if it must be skipped.
 ///
 /// The cheapest cases are served first, so that a slow one never starves many quick ones. What is
@@ -18,7 +21,8 @@ pub(super) fn allowance(case: Estimate, later: &[Estimate], remaining: f64) -> O
     }
     let (spare, wanted) = (remaining - least, ample - least);
     let share = if wanted <= spare { 1.0 } else { spare / wanted };
-    (case.least <= dearest).then(|| case.least + share * (case.ample - case.least))
+    let fair = case.least + share * (case.ample - case.least);
+    (case.least <= dearest).then_some(fair.max(case.ample.min(NEGLIGIBLE_SHARE * remaining)))
 }
 
 #[cfg(test)]
@@ -35,6 +39,12 @@ mod tests {
         assert_eq!(allowance(estimate(2.0, 6.0), &later, 100.0), Some(6.0));
         assert_eq!(allowance(estimate(2.0, 6.0), &later, 7.0), Some(4.0));
         assert_eq!(allowance(estimate(2.0, 6.0), &later, 3.0), Some(2.0));
+    }
+
+    #[test]
+    fn a_tiny_case_is_sampled_fully_when_large_ones_take_all_the_time() {
+        let large = [estimate(9.9, 30.0); 10];
+        assert_eq!(allowance(estimate(0.001, 0.25), &large, 99.001), Some(0.25));
     }
 
     #[test]
