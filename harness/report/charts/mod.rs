@@ -113,6 +113,7 @@ fn spread_note(study: &Study) -> String {
     let times = study.series.points.iter().flat_map(|point| point.times());
     let spread = times.into_iter().any(|(_, times)| times.first.interval.is_some());
     match (spread, study.key().workload) {
+        (false, Workload::Gemm | Workload::CheckBlas) => "One sample each, so there is no spread.",
         (false, _) => "The source gives no spread.",
         (true, Workload::UnifiedMemoryPerf) => "Whiskers: the spread between runs.",
         (true, _) => "Medians, with their intervals where wide enough to see.",
