@@ -52,6 +52,7 @@ mod capacity;
 mod case;
 mod hardware;
 mod named;
+mod number;
 mod record;
 mod sampling;
 

@@ -1,9 +1,7 @@
 //! Byte counts as people write and read them.
 
-pub(crate) mod number;
-
 use crate::named::ParseError;
-use number::Readings;
+use crate::number::Readings;
 use std::{fmt, str::FromStr};
 
 /// A byte count that prints in binary units, and parses from `4GiB`, `4 GB` or `4g`.

@@ -1,6 +1,6 @@
 use super::Dtype;
-use crate::capacity::size::number::Readings;
 use crate::named::ParseError;
+use crate::number::Readings;
 use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
 

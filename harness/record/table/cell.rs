@@ -1,9 +1,9 @@
 //! Typed values from the cells of one row.
 
 use super::{Column, Table, Unit, bare};
-use crate::capacity::size::number::{DecimalMark, Readings, is_digits};
 use crate::case::Shape;
 use crate::named::{ParseError, spells};
+use crate::number::{DecimalMark, Readings, is_digits};
 use crate::record::error::Flaw;
 use crate::record::text::{from_csv_text, quoted};
 use csv::StringRecord;

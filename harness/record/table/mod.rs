@@ -9,7 +9,7 @@ pub(super) use time::Unit;
 
 use super::error::Flaw;
 use super::text::lines;
-use crate::capacity::size::number::{DecimalMark, Readings};
+use crate::number::{DecimalMark, Readings};
 use csv::StringRecord;
 use header::Header;
 use std::borrow::Cow;

@@ -1,7 +1,7 @@
 //! What one line of a post is, whatever has been wrapped round it.
 
-use crate::capacity::size::number::is_digits;
 use crate::hardware::ComputeCapability;
+use crate::number::is_digits;
 
 /// The columns that the sample prints, in its order.
 pub(super) const COLUMNS: [&str; 8] =

@@ -1,9 +1,9 @@
 //! Finding the result tables in a post, and the GPU that each is from.
 
 use super::line::{COLUMNS, Line, is_fraction};
-use crate::capacity::size::number::is_digits;
 use crate::hardware::ComputeCapability;
 use crate::named::spells;
+use crate::number::is_digits;
 use crate::record::error::Flaw;
 use crate::record::import::{check_run_count, naming::Device};
 use crate::record::text::{lines, one_line, quoted};
