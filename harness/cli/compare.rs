@@ -8,8 +8,9 @@ use crate::analysis::compare::{self, Change, Difference, Side};
 use crate::analysis::names;
 use crate::capacity::size::Bytes;
 use crate::case::{Dtype, Shape, Status, Strategy};
+use crate::record::Run;
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
@@ -110,6 +111,8 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
     let (was, is) = (&old[0].machine.gpu, &new[0].machine.gpu);
     if names::model(was) != names::model(is) {
         console::note(format_args!("these are different GPUs: {was} and {is}"));
+    } else if cards(&old).zip(cards(&new)).is_some_and(|(was, is)| was != is) {
+        console::note("these are different cards, so their hosts and links may differ too");
     }
     let mut entries: Vec<Entry> = differences.iter().map(Entry::of).collect();
     entries.sort_by_key(|entry| entry.change);
@@ -118,8 +121,19 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
     } else {
         console::print(text(&entries))?;
     }
-    let worse = entries.iter().any(|entry| matches!(entry.change, Change::Broke | Change::Slower));
-    Ok(if worse { Exit::Failed } else { Exit::Done })
+    let has = |change| entries.iter().any(|entry| entry.change == change);
+    if (old.len(), new.len()) == (1, 1) && has(Change::Slower) {
+        console::note(
+            "one run a side cannot show how much runs differ by chance: \
+             repeat each into a folder, and compare the folders",
+        );
+    }
+    Ok(if has(Change::Broke) || has(Change::Slower) { Exit::Failed } else { Exit::Done })
+}
+
+/// `None` unless every run names its card.
+fn cards(runs: &[Run]) -> Option<BTreeSet<&str>> {
+    runs.iter().map(|run| run.machine.card.as_deref()).collect()
 }
 
 /// The cases that changed or may have, and a count of all.
