@@ -133,6 +133,7 @@ fn compare_fails_only_on_a_change_for_the_worse() {
     write_run(&dir.path().join("slow"), "T4", "measured", 1.5);
     write_run(&dir.path().join("theirs"), "T4", "published", 1.0);
     assert_eq!(printed(dir.path(), "compare run run"), "12 same\n");
+    assert!(oversub(dir.path(), "compare run slow").2.contains("one run a side"));
     assert!(printed(dir.path(), "compare slow run").ends_with("4 faster, 8 same\n"));
     let (code, out, _) = oversub(dir.path(), "compare run slow --json");
     let first = &serde_json::from_str::<Value>(&out).unwrap()[0];
@@ -166,6 +167,8 @@ fn a_hostile_name_stays_text_in_csv_and_markdown() {
 #[test]
 fn the_c_header_compiles_as_c_and_cpp_and_looks_sizes_up() {
     let dir = one_run("Tesla T4");
+    fs::write(dir.path().join("no-setup.csv"), "strategy,n,ms\npinned,32,1\n").unwrap();
+    printed(dir.path(), "import no-setup.csv --gpu Z9 --memory-class full --out imported");
     write_run(&dir.path().join("hostile"), &format!("{HOSTILE}\n#error"), "published", 1.0);
     fs::write(dir.path().join("defaults.h"), printed(dir.path(), "defaults . --format c")).unwrap();
     let program = r#"
@@ -178,12 +181,13 @@ fn the_c_header_compiles_as_c_and_cpp_and_looks_sizes_up() {
         int main(void) {
             show("NVIDIA T4", 32, 1); show("t4", 512, 7); show("Tesla T4", 32, 0);
             show("Tesla T4", UINT64_MAX, 0); show("Tesla T40", 32, 1); show("T", 32, 1);
+            show("Z9", 32, 1); show("Z9", 32, 0);
             return puts(oversub_defaults[0].gpu) < 0;
         }"#;
     fs::write(dir.path().join("main.c"), program).unwrap();
     let expected = format!(
         "zero-copy interpolated\npinned interpolated\ndevice interpolated\nstreamed rule\n\
-         none\nnone\n{HOSTILE} #error\n"
+         none\nnone\npinned published\nnone\n{HOSTILE} #error\n"
     );
     for (compiler, flags) in [("cc", "-xc -std=c99"), ("c++", "-xc++ -std=c++11")] {
         let flags = format!("{flags} -Wall -Wextra -Werror -pedantic main.c -o main");

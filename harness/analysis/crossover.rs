@@ -48,11 +48,20 @@ pub(crate) fn find(series: &Series, cost: Cost) -> Vec<Crossover> {
     for pair in curves.reigns().windows(2) {
         let (old, new) = (pair[0], pair[1]);
         let size = |index: usize| series.points[index].shape.n;
-        let change = found.iter_mut().rev().find(|found| {
-            (found.below, found.above) == (old.strategy, new.strategy)
+        let spans_the_change = |found: &&mut Crossover| {
+            found.above == new.strategy
                 && found.from_n <= size(old.last)
                 && (size(old.first) + 1..=size(new.last)).contains(&found.to_n)
-        });
+        };
+        // The old winner may only ever have tied with the new one, where a fellow leader beat it.
+        let led = |found: &&mut Crossover| {
+            found.below == old.strategy
+                || (found.kind == Kind::Speed
+                    && found.from_n >= size(old.first)
+                    && leaders(&curves.at(found.from_n as f64)).contains(&found.below))
+        };
+        let change = (found.iter_mut().filter(spans_the_change).filter(led))
+            .max_by_key(|found| (found.below == old.strategy, found.from_n));
         if let Some(change) = change {
             change.changes_winner = true;
         }
@@ -160,6 +169,20 @@ mod tests {
             .map(|found| (found.above, found.from_n, found.changes_winner))
             .collect();
         assert_eq!(found, [(Pinned, 64, true), (Pool, 64, false), (Device, 512, false)]);
+    }
+
+    #[test]
+    fn a_change_of_winner_is_flagged_though_the_longest_leader_only_ever_tied() {
+        let rows = [
+            [ran(Pool, 16, 0.96), ran(Pinned, 16, 1.0), ran(Device, 16, 1.04)],
+            [ran(Pool, 32, 2.0), ran(Pinned, 32, 1.0), ran(Device, 32, 1.04)],
+            [ran(Pool, 64, 2.0), ran(Pinned, 64, 2.0), ran(Device, 64, 1.0)],
+        ];
+        let flagged = crossovers(rows.concat()).into_iter().filter(|found| found.changes_winner);
+        assert_eq!(
+            Vec::from_iter(flagged.map(|found| (found.below, found.above))),
+            [(Pool, Device)]
+        );
     }
 
     #[test]

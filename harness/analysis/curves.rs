@@ -6,6 +6,7 @@ use super::tie;
 use crate::case::Strategy;
 use crate::sampling::Figure;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 /// A cost at one size.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -29,7 +30,7 @@ pub(crate) struct Curves {
     pub costs: Vec<Costs>,
 }
 
-/// A stretch of points, by index, over which no strategy clearly beats this one.
+/// A stretch of points, by index, over which this strategy is a contender.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Reign {
     pub strategy: Strategy,
@@ -37,6 +38,8 @@ pub(crate) struct Reign {
     pub last: usize,
 }
 
+/// Separate runs differ by more than this factor, so a lead within it unseats no winner.
+pub(super) const NEGLIGIBLE: f64 = 1.05;
 /// Strategies within this factor of each other at both ends of a gap are taken to bend alike.
 const ALIKE: f64 = 1.5;
 
@@ -91,10 +94,17 @@ impl Curves {
         }
     }
 
+    /// The points at `n`, or on either side of it.
+    pub fn around(&self, n: f64) -> Range<usize> {
+        let below = self.sizes.partition_point(|&size| size <= n).saturating_sub(1);
+        let above = self.sizes.partition_point(|&size| size < n);
+        below..self.sizes.len().min(above + 1)
+    }
+
     /// The fewest winners that cover the series, so that noise among tied strategies changes none.
     pub fn reigns(&self) -> Vec<Reign> {
-        let leaders: Vec<Vec<Strategy>> = self.costs.iter().map(leaders).collect();
-        let mut reigns = Vec::new();
+        let leaders: Vec<Vec<Strategy>> = self.costs.iter().map(contenders).collect();
+        let mut reigns: Vec<Reign> = Vec::new();
         let mut first = 0;
         while let Some(rivals) = leaders.get(first) {
             let reign = |&strategy: &Strategy| {
@@ -107,6 +117,17 @@ impl Curves {
             first = longest.map_or(first, |reign| reign.last) + 1;
             reigns.extend(longest);
         }
+        // The heir takes over where it is first clearly ahead.
+        for index in 1..reigns.len() {
+            let (old, heir) = (reigns[index - 1], reigns[index].strategy);
+            let is_ahead = |&at: &usize| {
+                let cost = |strategy| self.costs[at][&strategy].figure;
+                leaders[at].contains(&heir) && tie::order(cost(heir), cost(old.strategy)).is_lt()
+            };
+            let taken = (old.first + 1..=old.last).rev().take_while(is_ahead).count();
+            reigns[index - 1].last -= taken;
+            reigns[index].first -= taken;
+        }
         reigns
     }
 }
@@ -117,6 +138,14 @@ pub(crate) fn leaders(costs: &Costs) -> Vec<Strategy> {
     if let Some(best) = ranked.first().map(|best| costs[best].figure) {
         ranked.retain(|strategy| tie::order(best, costs[strategy].figure).is_eq());
     }
+    ranked
+}
+
+/// The strategies that no other beats clearly and by more than `NEGLIGIBLE`, cheapest first.
+pub(super) fn contenders(costs: &Costs) -> Vec<Strategy> {
+    let beats = |a: Figure, b: Figure| tie::order(a, b).is_lt() && b.median > NEGLIGIBLE * a.median;
+    let mut ranked = ranked(costs);
+    ranked.retain(|own| !costs.values().any(|other| beats(other.figure, costs[own].figure)));
     ranked
 }
 
@@ -183,6 +212,20 @@ mod tests {
         let mut rows = curve(Device, &[64, 128], |n| 1.2 * n);
         rows.extend([ran(Pinned, 64, 64.0), ran(Pinned, 96, 150.0), ran(Pinned, 128, 128.0)]);
         assert_eq!(leaders(&curves(rows).at(96.0)), [Pinned]);
+    }
+
+    #[test]
+    fn a_clear_lead_unseats_the_winner_only_if_it_is_over_five_percent() {
+        let reigns = |lead: f64| {
+            let mut rows =
+                curve(Device, &[16, 32, 64], |n| if n == 32.0 { 1.0 / lead } else { 2.0 });
+            rows.extend(curve(Pinned, &[16, 32, 64], |_| 1.0));
+            for figure in rows.iter_mut().filter_map(|row| row.first.as_mut()) {
+                figure.interval = Some((figure.median, figure.median));
+            }
+            curves(rows).reigns().len()
+        };
+        assert_eq!([1.04, 1.06].map(reigns), [1, 3]);
     }
 
     #[test]

@@ -19,11 +19,15 @@ pub(crate) fn model(name: &str) -> String {
     if model.is_empty() { name.to_lowercase() } else { model }
 }
 
+/// The first word with a digit in it: `h200` in `NVIDIA H200 NVL`.
+pub(super) fn number(name: &str) -> Option<String> {
+    words(name).into_iter().find(|word| word.contains(|c: char| c.is_ascii_digit()))
+}
+
 /// Whether `typed` is whole words of `name`, its model number and variant among them.
 pub(super) fn abbreviates(typed: &str, name: &str) -> bool {
-    let (typed, name) = (words(typed).concat(), words(name));
-    let has_digit = |word: &String| word.contains(|c: char| c.is_ascii_digit());
-    let number = name.iter().position(has_digit).unwrap_or(0);
+    let (typed, number, name) = (words(typed).concat(), number(name), words(name));
+    let number = name.iter().position(|word| Some(word) == number.as_ref()).unwrap_or(0);
     let mut rest = typed.as_str();
     for (position, word) in name.iter().enumerate() {
         match rest.strip_prefix(word.as_str()) {

@@ -41,6 +41,11 @@ impl Strategy {
         )
     }
 
+    /// Whether data that fits crosses the link once, however often it is used.
+    pub(crate) const fn stays_on_device(self) -> bool {
+        !matches!(self, Self::ZeroCopy | Self::Streamed | Self::CublasXt | Self::CublasXtDefault)
+    }
+
     /// Whether all its matrices must fit in device memory at once.
     pub(crate) const fn must_fit(self) -> bool {
         matches!(self, Self::Device | Self::Pinned | Self::Registered | Self::Pool)

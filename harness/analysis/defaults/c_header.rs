@@ -17,7 +17,7 @@ impl Defaults {
             rows.extend(gpu.ranges.iter().map(|range| {
                 format!(
                     "    {{{name}, {model}, {class}, {free}u, \"{}\", {}, {}, {}, {}, \"{}\", \"{}\", \
-                     \"{}\", {}}},",
+                     \"{}\", {}, {}}},",
                     range.dtype,
                     u8::from(range.cached),
                     range.from_n,
@@ -27,6 +27,7 @@ impl Defaults {
                     range.basis,
                     range.source.map_or("", |source| source.name()),
                     u8::from(range.oversubscribed),
+                    u8::from(range.setup_unmeasured),
                 )
             }));
         }

@@ -25,12 +25,13 @@ typedef struct oversub_default {
     const char *basis;        /* "rule": no figures cover this range */
     const char *source;       /* "measured", "published", "imported", or "" for a rule of thumb */
     int oversubscribed;
+    int setup_unmeasured;     /* 1: setup should count, but the figures have none */
 } oversub_default;
 
 /* Ends with a row whose gpu is NULL. */
 static const oversub_default oversub_defaults[] = {
 @ROWS@
-    {NULL, NULL, NULL, 0, NULL, 0, 0, 0, OVERSUB_DEVICE, NULL, NULL, NULL, 0}
+    {NULL, NULL, NULL, 0, NULL, 0, 0, 0, OVERSUB_DEVICE, NULL, NULL, NULL, 0, 0}
 };
 
 /* Whether name is model, letter case, separators and brand aside. */
@@ -65,7 +66,7 @@ static inline int oversub_suits_class(const oversub_default *row, const char *me
     return strcmp(own, memory_class) == 0;
 }
 
-/* The row for n by n matrices, or NULL if the table has none.
+/* The row for n by n matrices, or NULL if the table has none, or cannot count the setup asked for.
  * gpu is the driver's name for it. memory_class is as `oversub probe` prints it, or NULL for any. */
 static inline const oversub_default *oversub_lookup(const char *gpu, const char *memory_class,
                                                     const char *dtype, uint64_t n, int cached) {
@@ -73,6 +74,7 @@ static inline const oversub_default *oversub_lookup(const char *gpu, const char 
     if (!gpu || !dtype) return NULL;
     for (row = oversub_defaults; row->gpu; row++) {
         if (n < row->from_n || n > row->to_n || row->cached != (cached != 0)) continue;
+        if (row->setup_unmeasured && !row->oversubscribed) continue;
         if (strcmp(dtype, row->dtype) != 0) continue;
         if (memory_class && !oversub_suits_class(row, memory_class)) continue;
         if (strcmp(gpu, row->gpu) == 0 || oversub_is_model(gpu, row->model)) return row;

@@ -1,22 +1,23 @@
 //! The table of size ranges and strategies for each GPU, read off the recommendation.
 
 mod c_header;
+mod course;
 mod markdown;
 
 use super::cost::Cost;
-use super::curves::leaders;
 use super::recommend::{self, Advisor, Basis, Job, Subject, Verdict};
-use super::series;
+use super::series::{self, Series};
 use crate::case::{Dtype, Shape, Strategy};
 use crate::hardware::MemoryClass;
-use crate::record::{Run, Source, csv_text};
+use crate::record::{Run, Source, Workload, csv_text};
+use course::Course;
 use serde::Serialize;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The version of the table's layout, in every format.
 const FORMAT: u32 = 1;
 
-/// What `recommend` answers for one square GEMM, at every size.
+/// For one square GEMM at every size, what `recommend` answers or a strategy that is as good.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub(crate) struct Defaults {
     pub format: u32,
@@ -35,7 +36,7 @@ pub(crate) struct Gpu {
     pub ranges: Vec<Range>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub(crate) struct Range {
     pub dtype: Dtype,
     /// Whether setup is left out.
@@ -49,13 +50,12 @@ pub(crate) struct Range {
     /// Of the figures gone by. `None` for a rule of thumb.
     pub source: Option<Source>,
     pub oversubscribed: bool,
-    /// Strategies that lead with it at both ends and at every measured size between.
+    /// Setup should count, but the figures have none, which flatters pinned memory.
+    pub setup_unmeasured: bool,
+    /// Whether it goes by single squares of this very type that ran past a capacity.
     #[serde(skip)]
-    tied: Vec<Strategy>,
+    seen_past_capacity: bool,
 }
-
-/// What makes two sizes one range. `None` where nothing works.
-type Answer = Option<(Strategy, Basis, Option<Source>, bool)>;
 
 impl Defaults {
     pub fn of(runs: &[Run]) -> Self {
@@ -77,7 +77,7 @@ impl Defaults {
     pub fn to_csv(&self) -> Result<String, csv::Error> {
         let mut out = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
         let header = "format,gpu,memory_class,free_bytes,managed_default,dtype,cached,from_n,to_n,\
-                      strategy,basis,source,oversubscribed";
+                      strategy,basis,source,oversubscribed,setup_unmeasured";
         out.write_record(header.split(','))?;
         for gpu in &self.gpus {
             let name = csv_text(&gpu.gpu);
@@ -96,14 +96,15 @@ impl Gpu {
         let series = series::group(subject.runs.iter().copied());
         let advisors = [Cost::job(1), Cost::FIRST]
             .map(|cost| Advisor::new(subject, &series, cost, Strategy::ALL));
-        let has_figures = |series: &&series::Series| {
-            series.points.iter().any(|point| point.times().next().is_some())
+        let has_figures = |series: &&Series| {
+            series.key.workload != Workload::CheckBlas
+                && series.points.iter().any(|point| point.times().next().is_some())
         };
         let dtypes = series.iter().filter(has_figures).map(|series| series.key.dtype);
         let mut table = Vec::new();
         for dtype in BTreeSet::from_iter(dtypes) {
-            table.extend(ranges(&advisors[0], dtype, false));
-            table.extend(ranges(&advisors[1], dtype, true));
+            table.extend(ranges(&advisors[0], &series, dtype));
+            table.extend(ranges(&advisors[1], &series, dtype));
         }
         Self {
             gpu: subject.name.clone(),
@@ -117,15 +118,30 @@ impl Gpu {
 }
 
 /// Asks at each landmark and on both sides of it, and bisects wherever two neighbours differ.
-fn ranges(advisor: &Advisor, dtype: Dtype, cached: bool) -> Vec<Range> {
+fn ranges(advisor: &Advisor, series: &[Series], dtype: Dtype) -> Vec<Range> {
+    let cached = !advisor.cost.setup;
+    let courses =
+        BTreeMap::from_iter(series.iter().map(|own| (own.key, Course::new(own, advisor.cost))));
     let job = |n| Job { shape: Shape::square(n), dtype, batch: 1 };
-    let ask = |n| -> Answer {
+    // Two sizes are of one range if this is equal for both. `None` where nothing works.
+    let ask = |n| {
         let choice = advisor.choose(job(n))?;
-        let source = choice.reading.map(|reading| reading.series.key.source);
-        Some((choice.strategy, choice.basis.max(Basis::Interpolated), source, !choice.fits))
+        let reading = choice.reading.as_ref();
+        let steady = reading.and_then(|read| courses[&read.series.key].pick(read.n, &read.costs));
+        Some(Range {
+            dtype,
+            cached,
+            from_n: 0,
+            to_n: None,
+            strategy: steady.unwrap_or(choice.strategy),
+            basis: choice.basis.max(Basis::Interpolated),
+            source: reading.map(|reading| reading.series.key.source),
+            oversubscribed: !choice.fits,
+            setup_unmeasured: !cached && reading.is_some_and(|reading| !reading.has_setup()),
+            seen_past_capacity: !choice.fits && reading.is_some_and(|reading| reading.is_like),
+        })
     };
-    let landmarks = advisor.landmarks(dtype);
-    let marks = landmarks.iter().copied().chain([Shape::LARGEST_DIMENSION]);
+    let marks = advisor.landmarks(dtype).into_iter().chain([Shape::LARGEST_DIMENSION]);
     let marks = marks.flat_map(|n| [n.saturating_sub(1), n, n.saturating_add(1)]);
     let marks = BTreeSet::from_iter(marks.map(|n| n.clamp(1, Shape::LARGEST_DIMENSION)));
     let mut starts = vec![(1, ask(1))];
@@ -149,43 +165,25 @@ fn ranges(advisor: &Advisor, dtype: Dtype, cached: bool) -> Vec<Range> {
     let ends = starts.iter().skip(1).map(|&(n, _)| Some(n - 1)).chain([None]);
     (starts.iter().zip(ends))
         .filter_map(|(&(from_n, answer), to_n)| {
-            let (strategy, basis, source, oversubscribed) = answer?;
-            let alone = (to_n == Some(from_n)).then(|| advisor.choose(job(from_n))).flatten();
-            let basis = alone.map_or(basis, |choice| choice.basis);
-            let last = to_n.unwrap_or(from_n);
-            let inside = landmarks.range(from_n..=last).copied();
-            let tied = leading_throughout(advisor, inside.chain([from_n, last]).map(job));
-            Some(Range {
-                dtype,
-                cached,
-                from_n,
-                to_n,
-                strategy,
-                basis,
-                source,
-                oversubscribed,
-                tied,
-            })
+            let range = answer?;
+            let alone = (to_n == Some(from_n)).then(|| advisor.choose(job(from_n))?.reading);
+            let measured = alone.flatten().is_some_and(|read| read.costs[&range.strategy].measured);
+            let basis = match range.basis {
+                Basis::Interpolated if measured => Basis::Measured,
+                basis => basis,
+            };
+            Some(Range { from_n, to_n, basis, ..range })
         })
         .collect()
-}
-
-fn leading_throughout(advisor: &Advisor, jobs: impl Iterator<Item = Job>) -> Vec<Strategy> {
-    let mut leading = Strategy::ALL.to_vec();
-    for job in jobs {
-        let reading = advisor.choose(job).and_then(|choice| choice.reading);
-        let here = reading.map(|reading| leaders(&reading.costs)).unwrap_or_default();
-        leading.retain(|strategy| here.contains(strategy));
-    }
-    leading
 }
 
 #[cfg(test)]
 mod tests {
     use super::super::recommend::{Query, answer, tests::sweep};
-    use super::super::synthetic::{SIZES, absent, noisy, run};
+    use super::super::synthetic::{SIZES, absent, curve, noisy, run};
     use super::*;
     use crate::case::Status;
+    use crate::record::Row;
 
     fn assert_agrees(runs: &[Run], random: &mut fastrand::Rng) {
         let [gpu] = &Defaults::of(runs).gpus[..] else { panic!("one GPU") };
@@ -200,14 +198,63 @@ mod tests {
                     let asked = answer(runs, &query).unwrap();
                     let firmness = |basis: Basis| basis.max(Basis::Interpolated);
                     assert_eq!(
-                        (asked.strategy, firmness(asked.basis), asked.oversubscribed),
-                        (range.strategy, firmness(range.basis), range.oversubscribed),
+                        (firmness(asked.basis), asked.oversubscribed),
+                        (firmness(range.basis), range.oversubscribed),
                         "{n} in {range:?}"
                     );
+                    if asked.strategy != range.strategy {
+                        let as_good = asked.tied.contains(&range.strategy)
+                            || (asked.runner_up == Some(range.strategy)
+                                && asked.margin <= Some(0.05));
+                        assert!(as_good && !range.strategy.is_managed(), "{n} in {range:?}");
+                    }
                 }
             }
             assert_eq!(next, None);
         }
+    }
+
+    #[test]
+    fn the_summary_claims_only_what_was_measured_in_f32() {
+        let mut other_type = sweep();
+        for row in other_type.rows.iter_mut().filter(|row| row.case.capacity.is_some()) {
+            row.case.dtype = Dtype::Tf32;
+        }
+        let ends = |run, cells| Defaults::of(&[run]).to_markdown().ends_with(cells);
+        assert!(ends(sweep(), "| `streamed` | not measured |\n"));
+        assert!(ends(other_type, "| not measured | not measured |\n"));
+        let no_setup = run("T4", curve(Strategy::Pinned, &SIZES, |n| n));
+        assert!(ends(no_setup, "16–16384 | not measured | not measured | not measured |\n"));
+    }
+
+    fn chosen(rows: [Vec<Row>; 2]) -> Vec<Strategy> {
+        let ranges = Defaults::of(&[run("T4", rows.concat())]).gpus.remove(0).ranges;
+        let covered = ranges.iter().filter(|range| range.cached && range.basis != Basis::Rule);
+        covered.map(|range| range.strategy).collect()
+    }
+
+    #[test]
+    fn noise_among_tied_strategies_makes_no_range_but_a_clear_lead_does() {
+        use Strategy::{Pinned, Pool};
+        let with = |pool: fn(f64) -> f64| {
+            chosen([curve(Pinned, &SIZES, |_| 1.0), curve(Pool, &SIZES, pool)])
+        };
+        assert_eq!(with(|n| 1.005 + 0.03 * n.sin()).len(), 1);
+        assert_eq!(with(|n| if n == 256.0 { 0.9 } else { 1.1 }), [Pinned, Pool, Pinned]);
+    }
+
+    #[test]
+    fn tiling_is_not_named_where_a_plain_allocation_ties() {
+        use Strategy::{Pinned, Streamed};
+        let rows = [curve(Pinned, &SIZES, |_| 1.0), curve(Streamed, &SIZES, |_| 0.98)];
+        assert_eq!(chosen(rows), [Pinned]);
+    }
+
+    #[test]
+    fn another_workload_adds_no_ranges() {
+        let mut run = sweep();
+        run.machine.workload = Workload::CheckBlas;
+        assert_eq!(Defaults::of(&[run]).gpus, []);
     }
 
     #[test]

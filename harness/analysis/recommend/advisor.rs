@@ -16,13 +16,15 @@ use std::collections::BTreeSet;
 const SAME_MEMORY: f64 = 1.05;
 /// The winner at one end of a series stands for sizes within this factor of that end.
 const NEARBY: f64 = 2.0;
+/// Up to this size there is nothing but overhead, and the winner stands for all smaller sizes.
+const OVERHEAD_N: f64 = 32.0;
 /// From this size, fixed overheads are gone, and the winner stands for all larger sizes that fit.
 const SETTLED_N: f64 = 1024.0;
 
 /// Answers any number of jobs for one GPU and cost.
 pub(crate) struct Advisor<'a> {
     pub(super) subject: &'a Subject<'a>,
-    pub(super) cost: Cost,
+    pub cost: Cost,
     among: &'a [Strategy],
     /// Most trusted first.
     pub(super) evidence: Vec<(&'a Series<'a>, Curves)>,
@@ -40,11 +42,26 @@ pub(crate) struct Choice<'a> {
 /// The costs of the strategies that can work, at one size of one series.
 pub(crate) struct Reading<'a> {
     pub series: &'a Series<'a>,
-    pub(super) n: f64,
+    pub n: f64,
     pub costs: Costs,
     pub(super) reach: Reach,
+    /// How far `n` is from the size that was wanted, on a log scale.
+    gap: f64,
     /// Whether the series is of the job's own type, proportions and batch.
-    pub(super) is_like: bool,
+    pub is_like: bool,
+}
+
+impl<'a> Reading<'a> {
+    /// The point that was read, or the two on either side.
+    pub fn neighbours(&self) -> &'a [Point<'a>] {
+        let points = &self.series.points;
+        let above = points.partition_point(|point| size(point) < self.n);
+        &points[points.partition_point(|point| size(point) <= self.n) - 1..=above]
+    }
+
+    pub fn has_setup(&self) -> bool {
+        self.neighbours().iter().all(Point::has_setup)
+    }
 }
 
 /// How the size that was read stands to the job's.
@@ -69,7 +86,8 @@ impl<'a> Advisor<'a> {
             .map(|series| (series, Curves::new(series, cost)))
             .collect();
         evidence.sort_by_key(|(Series { key, .. }, _)| {
-            (trust(key.source), key.capacity.is_some(), key.memory_class != subject.class)
+            let as_much = key.capacity.zip(subject.free).is_some_and(same_memory);
+            (trust(key.source), !as_much, key.capacity.is_some(), key.memory_class != subject.class)
         });
         Self { subject, cost, among, evidence }
     }
@@ -103,13 +121,18 @@ impl<'a> Advisor<'a> {
     fn closest(&self, job: Job, fits: bool) -> Option<Reading<'a>> {
         let unlike = |Series { key, .. }: &Series| {
             let other_batching = !fits && (key.batch > 1) != (job.batch > 1);
-            (key.dtype != job.dtype, key.dtype.bytes().abs_diff(job.dtype.bytes()), other_batching)
+            let other_units = uses_tensor_cores(key.dtype) != uses_tensor_cores(job.dtype);
+            let width = key.dtype.bytes().abs_diff(job.dtype.bytes());
+            (other_batching, key.dtype != job.dtype, width, other_units)
         };
-        let distance = |read: &Reading| (unlike(read.series), read.reach, !read.is_like);
+        let rank = |series: &Series, reach, gap: f64| {
+            (unlike(series), reach, !is_like(series, job), trust(series.key.source), gap)
+        };
         let mut best: Option<Reading> = None;
         for (series, curves) in &self.evidence {
-            let at_best = (unlike(series), Reach::Same, !is_like(series, job));
-            if best.as_ref().is_some_and(|best| distance(best) <= at_best) {
+            let to_beat = best.as_ref().map(|best| rank(best.series, best.reach, best.gap));
+            let improves = |reach, gap| to_beat.is_none_or(|old| rank(series, reach, gap) < old);
+            if !improves(Reach::Same, 0.0) {
                 continue;
             }
             let reading = if fits {
@@ -117,7 +140,7 @@ impl<'a> Advisor<'a> {
             } else {
                 self.read_past_capacity(series, curves, job)
             };
-            best = best.into_iter().chain(reading).min_by_key(distance);
+            best = reading.filter(|reading| improves(reading.reach, reading.gap)).or(best);
         }
         best
     }
@@ -172,9 +195,7 @@ impl<'a> Advisor<'a> {
 
     fn same_memory(&self, point: &Point) -> bool {
         match (self.subject.free, point.free_bytes) {
-            (Some(ours), Some(theirs)) => {
-                (ours as f64 / theirs as f64).ln().abs() <= SAME_MEMORY.ln()
-            }
+            (Some(ours), Some(theirs)) => same_memory((ours, theirs)),
             (ours, _) => ours.is_none() || self.subject.free_is_nominal,
         }
     }
@@ -190,6 +211,15 @@ impl<'a> Advisor<'a> {
             costs.retain(|&strategy, _| !trial.broke(strategy));
         }
         costs
+    }
+
+    /// Whether a series cannot say what it costs to cross the link again for each reuse: it has no
+    /// steady times, or is of another type or shape, which may hide the link behind more arithmetic.
+    pub(super) fn needs_resident(&self, series: &Series, is_like: bool) -> bool {
+        let mut times = series.points.iter().flat_map(Point::times);
+        self.cost.reuse > 1
+            && self.among.iter().any(|strategy| strategy.stays_on_device())
+            && !(is_like && times.any(|(_, times)| times.steady.is_some()))
     }
 
     fn read_fitting(&self, series: &'a Series, curves: &Curves, job: Job) -> Option<Reading<'a>> {
@@ -210,13 +240,20 @@ impl<'a> Advisor<'a> {
         } else {
             (job.shape.bytes(job.dtype) as f64 / (3 * series.key.dtype.bytes()) as f64).sqrt()
         };
-        let costs = |n| self.costs(curves, n, job, true);
+        let only_resident = self.needs_resident(series, is_like);
+        let left_out = |strategy: Strategy| only_resident && !strategy.stays_on_device();
+        let costs = |n| {
+            let mut costs = self.costs(curves, n, job, true);
+            costs.retain(|&strategy, _| !left_out(strategy));
+            costs
+        };
         let (mut n, mut found) = nearest(points, wanted, costs)?;
 
         // A strategy that was ahead when last measured has not become slower by being skipped.
         let chosen = pick(&found)?;
         let mut open: Vec<Strategy> = (curves.strategies.iter().copied())
             .filter(|&strategy| !found.contains_key(&strategy) && strategy != Strategy::ZeroCopy)
+            .filter(|&strategy| !left_out(strategy))
             .collect();
         let above = points.partition_point(|point| size(point) < n);
         for (index, point) in points.iter().enumerate().take(above + 1).rev() {
@@ -241,7 +278,8 @@ impl<'a> Advisor<'a> {
             open.retain(|strategy| !earlier.contains_key(strategy));
         }
         let reach = if n == wanted { Reach::Same } else { Reach::Nearest };
-        stands_for(n, wanted).then_some(Reading { series, n, costs: found, reach, is_like })
+        let reading = Reading { series, n, costs: found, reach, gap: apart(n, wanted), is_like };
+        stands_for(n, wanted).then_some(reading)
     }
 
     fn read_past_capacity(
@@ -262,13 +300,25 @@ impl<'a> Advisor<'a> {
         };
         let (n, costs) = nearest(points, wanted, |n| self.costs(curves, n, job, false))?;
         let reach = if n == wanted { reach } else { Reach::Nearest };
-        Some(Reading { series, n, costs, reach, is_like })
+        Some(Reading { series, n, costs, reach, gap: apart(n, wanted), is_like })
     }
 }
 
 /// The cheapest strategy, except that managed memory never wins a tie.
 fn pick(costs: &Costs) -> Option<Strategy> {
     leaders(costs).into_iter().min_by_key(|strategy| strategy.is_managed())
+}
+
+fn apart(a: f64, b: f64) -> f64 {
+    (a / b).ln().abs()
+}
+
+fn same_memory((ours, theirs): (u64, u64)) -> bool {
+    apart(ours as f64, theirs as f64) <= SAME_MEMORY.ln()
+}
+
+fn uses_tensor_cores(dtype: Dtype) -> bool {
+    matches!(dtype, Dtype::Tf32 | Dtype::F16 | Dtype::Bf16)
 }
 
 fn size(point: &Point) -> f64 {
@@ -281,7 +331,8 @@ fn is_like(series: &Series, job: Job) -> bool {
 }
 
 fn stands_for(measured: f64, wanted: f64) -> bool {
-    wanted >= measured / NEARBY && (wanted <= measured * NEARBY || measured >= SETTLED_N)
+    (wanted >= measured / NEARBY || measured <= OVERHEAD_N)
+        && (wanted <= measured * NEARBY || measured >= SETTLED_N)
 }
 
 /// The costs at `wanted`, or else at the nearest of `points` below it that has any, or above.

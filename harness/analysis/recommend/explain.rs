@@ -5,7 +5,7 @@ use super::{
     Evidence, Query, RecommendError, Recommendation, RuledOut, StrategyCost, managed, rule,
 };
 use crate::analysis::curves::{Costs, ranked};
-use crate::analysis::series::{Point, broke};
+use crate::analysis::series::broke;
 use crate::analysis::tie;
 use crate::capacity::size::Bytes;
 use crate::case::Strategy;
@@ -76,7 +76,7 @@ fn ruled_out(
             return Some(obstacle.to_owned());
         }
         let nearby = reading.filter(|reading| !reading.costs.contains_key(&strategy));
-        let tried = nearby.into_iter().flat_map(neighbours);
+        let tried = nearby.into_iter().flat_map(Reading::neighbours);
         advisor.trials(query.job).chain(tried).find_map(|point| {
             let status = point.status(strategy).filter(|&status| broke(status))?;
             Some(format!("{status} at n = {}", point.shape.n))
@@ -86,14 +86,6 @@ fn ruled_out(
         .filter(|&&strategy| strategy != Strategy::Evict || query.job.batch > 1)
         .filter_map(|&strategy| Some(RuledOut { strategy, reason: reason(strategy)? }))
         .collect()
-}
-
-/// The point that was read, or the two on either side.
-fn neighbours<'a>(reading: &Reading<'a>) -> &'a [Point<'a>] {
-    let points = &reading.series.points;
-    let above = points.partition_point(|point| (point.shape.n as f64) < reading.n);
-    let below = points.partition_point(|point| (point.shape.n as f64) <= reading.n) - 1;
-    &points[below..=above]
 }
 
 fn evidence(reading: &Reading) -> Evidence {
@@ -179,7 +171,7 @@ fn figure_notes(advisor: &Advisor, query: &Query, choice: &Choice) -> Vec<String
         }];
     };
     let (key, n, mut notes) = (reading.series.key, reading.n.round(), Vec::new());
-    let points = neighbours(reading);
+    let points = reading.neighbours();
     let ratio = points[0].ratio().map(|r| r * (reading.n / points[0].shape.n as f64).powi(2));
     let own_ratio = advisor.subject.free.map(|free| job.bytes() as f64 / free.max(1) as f64);
     match (reading.reach, ratio.zip(own_ratio).filter(|_| !choice.fits)) {
@@ -196,12 +188,29 @@ fn figure_notes(advisor: &Advisor, query: &Query, choice: &Choice) -> Vec<String
         )),
     }
     if !reading.is_like {
+        let kind = match key.batch {
+            _ if choice.fits && reading.reach == Reach::Same => {
+                ", a square GEMM with the bytes of one of the job's".to_owned()
+            }
+            1 => String::new(),
+            batch => format!(", in batches of {batch}"),
+        };
         notes.push(format!(
-            "No figures of this type, shape and batch cover the job, so the choice goes by {} at \
-             n = {n}{}.",
-            key.dtype,
-            if choice.fits { ", a single square GEMM of as many bytes" } else { "" }
+            "No figures of this type, shape and batch cover the job, so the choice and times are \
+             those of {} at n = {n}{kind}.",
+            key.dtype
         ));
+    }
+    if choice.fits && advisor.needs_resident(reading.series, reading.is_like) {
+        notes.push(
+            "These figures do not show what reuse costs this job, so strategies that cross the \
+             link for each use were left out."
+                .to_owned(),
+        );
+    }
+    if reading.costs.len() == 1 && query.among.len() > 1 {
+        let only = choice.strategy;
+        notes.push(format!("Only {only} has figures to go by, so it was compared with nothing."));
     }
     match key.workload {
         Workload::UnifiedMemoryPerf => notes.push(
@@ -214,7 +223,7 @@ fn figure_notes(advisor: &Advisor, query: &Query, choice: &Choice) -> Vec<String
         }
         Workload::Gemm | Workload::CheckBlas => {}
     }
-    if cost.setup && !points.iter().all(Point::has_setup) {
+    if cost.setup && !reading.has_setup() {
         let pins = choice.strategy != Strategy::Device && !choice.strategy.is_managed();
         let caution = if pins { " Pinned memory is slow to set up: keep the buffers." } else { "" };
         notes.push(format!("Setup was not measured, so it is left out.{caution}"));

@@ -48,7 +48,7 @@ impl<'a> Subject<'a> {
                 .or_else(|| own.iter().find_map(|run| run.machine.compute_capability))
                 .or(nominal(&subject.name).compute_capability);
             if let (Some(capability), Some(class)) = (capability, subject.likely_class) {
-                subject.runs = similar(models, capability, class);
+                subject.runs = similar(models, &subject.name, capability, class);
                 subject.is_similar = !subject.runs.is_empty();
             }
         }
@@ -134,7 +134,12 @@ fn abbreviated<'m, 'a>(
 }
 
 /// The runs of one other model of the same architecture and class.
-fn similar<'a>(models: &Models<'a>, wanted: ComputeCapability, class: MemoryClass) -> Vec<&'a Run> {
+fn similar<'a>(
+    models: &Models<'a>,
+    name: &str,
+    wanted: ComputeCapability,
+    class: MemoryClass,
+) -> Vec<&'a Run> {
     let candidates = models.values().filter_map(|runs| {
         let other = Subject::of("", runs, Some(class));
         let nominal = nominal(&other.name);
@@ -144,7 +149,8 @@ fn similar<'a>(models: &Models<'a>, wanted: ComputeCapability, class: MemoryClas
             .or(nominal.compute_capability)?;
         // Data-centre and desktop Blackwell share only a name.
         let same = capability.0 == wanted.0 && capability.architecture() == wanted.architecture();
-        let rank = (trust(runs.first()?.machine.source), capability != wanted);
+        let other_number = names::number(&other.name) != names::number(name);
+        let rank = (other_number, trust(runs.first()?.machine.source), capability != wanted);
         same.then_some((rank, runs))
     });
     candidates.min_by_key(|(rank, _)| *rank).map(|(_, runs)| runs).unwrap_or_default()

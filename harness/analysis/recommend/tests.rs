@@ -209,6 +209,59 @@ fn a_similar_gpu_shares_architecture_and_class() {
 }
 
 #[test]
+fn a_variant_goes_by_its_own_model_before_another() {
+    let runs = [sweep(), run("NVIDIA H200", curve(Device, &SIZES, |n| n))];
+    let evidence = answer(&runs, &square("h200 141gb", 512)).unwrap().evidence.unwrap();
+    assert_eq!(evidence.gpu, "NVIDIA H200");
+}
+
+#[test]
+fn crossing_the_link_for_each_reuse_wins_only_on_figures_of_that_very_job() {
+    let rows = [job(Pinned, 4096, [0.0, 9.0, 1.0]), job(Streamed, 4096, [0.0, 1.0, 1.0])];
+    let runs = [run("T4", rows)];
+    let thin = || Query::new("t4", Shape::new(400_000, 64, 64));
+    assert_eq!(choice(&runs, square("t4", 4096).reuse(9)).0, Streamed);
+    assert_eq!(choice(&runs, thin()).0, Streamed);
+    assert_eq!(choice(&runs, thin().reuse(9)).0, Pinned);
+
+    let unsteady = [run("T4", [ran(ZeroCopy, 64, 1.0), ran(Pinned, 64, 2.0)])];
+    let answer = answer(&unsteady, &square("t4", 64).reuse(1000)).unwrap();
+    assert!(answer.strategy == Pinned && answer.not_measured.contains(&ZeroCopy), "{answer:?}");
+}
+
+#[test]
+fn a_strategy_measured_alone_is_said_to_be() {
+    let notes = answer(&[run("T4", [ran(Streamed, 64, 1.0)])], &square("t4", 64)).unwrap().notes;
+    assert!(notes.iter().any(|note| note.contains("compared with nothing")), "{notes:?}");
+}
+
+#[test]
+fn the_figures_gone_by_are_the_most_like_the_job() {
+    let mut run = sweep();
+    let mut add = |dtype, n, batch, capacity: Option<u64>| {
+        let mut row = ran(Streamed, n, 1.0);
+        (row.case.dtype, row.case.batch, row.case.capacity) = (dtype, batch, capacity);
+        row.free_bytes = capacity;
+        run.rows.push(row);
+    };
+    add(Dtype::Tf32, 4096, 1, None);
+    add(Dtype::Tf32, 4096, 64, Some(BALLAST));
+    add(Dtype::F32, 16_384, 1, Some(BALLAST));
+    let runs = [run];
+    let gone_by = |query: Query| {
+        let evidence = answer(&runs, &query).unwrap().evidence.unwrap();
+        (evidence.dtype, evidence.n, evidence.batch, evidence.ballast_free_bytes.is_some())
+    };
+    let h100 = |n| square("h100", n);
+    assert_eq!(gone_by(h100(16_384)), (Dtype::F32, 16_384, 1, false));
+    assert_eq!(gone_by(h100(16_384).free_bytes(BALLAST)), (Dtype::F32, 16_384, 1, true));
+    assert_eq!(gone_by(h100(50_000)), (Dtype::F32, 17_920, 1, true));
+    assert_eq!(gone_by(h100(5793).dtype(Dtype::Bf16)).0, Dtype::Tf32);
+    assert_eq!(gone_by(h100(4096).batch(999)), (Dtype::Tf32, 4096, 64, true));
+    assert_eq!(gone_by(h100(99_999).dtype(Dtype::Tf32)).2, 1);
+}
+
+#[test]
 fn an_ambiguous_name_lists_the_candidates() {
     let runs = [sweep(), run("NVIDIA H100 PCIe", []), run("NVIDIA GH200", [])];
     let message = answer(&runs, &square("h100", 64)).unwrap_err().to_string();
