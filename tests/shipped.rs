@@ -71,3 +71,14 @@ fn a_sweep_recommends_well_at_sizes_that_it_has_not_seen() {
         assert!(near_best.count() >= 19, "cached: {cached}");
     }
 }
+
+#[test]
+fn an_answer_claims_to_count_setup_only_where_it_was_measured() {
+    for (gpu, claim) in [("tesla-t4", "setup left out"), ("h100", "setup counted")] {
+        let mut recommend = Command::new(env!("CARGO_BIN_EXE_oversub"));
+        let runs = path(if gpu == "h100" { "results" } else { "results/published" });
+        recommend.arg("recommend").arg(runs).args(["--gpu", gpu, "--shape", "512"]);
+        let printed = String::from_utf8(recommend.output().unwrap().stdout).unwrap();
+        assert!(printed.contains(&format!("one GEMM, {claim}")), "{printed}");
+    }
+}

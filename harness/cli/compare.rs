@@ -2,13 +2,14 @@
 
 use super::crossovers::CostArgs;
 use super::exit::{Exit, bad_input};
-use super::text::{table, time};
+use super::text::table;
 use super::{console, runs};
 use crate::analysis::compare::{self, Change, Difference, Side};
 use crate::analysis::names;
 use crate::capacity::size::Bytes;
 use crate::case::{Dtype, Shape, Status, Strategy};
 use crate::record::Run;
+use crate::report::text::time;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;

@@ -18,7 +18,7 @@ pub(super) struct Args {
     /// The GPU's name. For a file with several GPUs, give it once for each, in order
     #[arg(long, value_name = "NAME", value_parser = some_text)]
     gpu: Vec<String>,
-    /// Where to put the runs, each in a new folder DIR/<gpu>/<run>
+    /// Where to put the runs, each in a new folder under its GPU's name
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// Who measured the figures and where they posted them. Marks the runs as published

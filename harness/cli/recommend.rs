@@ -1,13 +1,14 @@
 //! `oversub recommend`.
 
 use super::exit::{Exit, bad_input};
-use super::text::{table, time};
+use super::text::table;
 use super::{console, runs};
 use crate::analysis::cost::Cost;
 use crate::analysis::recommend::{self, Query, RecommendError, Recommendation};
 use crate::capacity::size::Bytes;
 use crate::case::{Dtype, Shape, Strategy};
 use crate::hardware::MemoryClass;
+use crate::report::text::time;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -77,7 +78,8 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn text(answer: &Recommendation, cost: Cost) -> Vec<String> {
+fn text(answer: &Recommendation, mut cost: Cost) -> Vec<String> {
+    cost.setup &= answer.evidence.as_ref().is_none_or(|evidence| evidence.has_setup);
     let list =
         |strategies: &[Strategy]| Vec::from_iter(strategies.iter().map(|s| s.name())).join(", ");
     let batch =

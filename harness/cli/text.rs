@@ -1,4 +1,4 @@
-//! Tables and times, as the verbs print them.
+//! Tables, as the verbs print them.
 
 use comfy_table::{CellAlignment, Row, Table, presets};
 
@@ -24,9 +24,4 @@ fn aligned(
     table.load_preset(presets::NOTHING).set_header(header).add_rows(rows);
     table.column_iter_mut().for_each(|column| column.set_cell_alignment(alignment));
     table.trim_fmt()
-}
-
-pub(super) fn time(seconds: f64) -> String {
-    let duration = std::time::Duration::try_from_secs_f64(seconds);
-    duration.map_or_else(|_| format!("{seconds:e}s"), |duration| format!("{duration:.2?}"))
 }

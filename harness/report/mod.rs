@@ -8,7 +8,7 @@ mod outcome;
 mod page;
 mod study;
 mod terminal;
-mod text;
+pub(crate) mod text;
 
 use crate::record::{Run, slug};
 use charts::Chart;

@@ -61,7 +61,7 @@ fn in_units(seconds: f64, number: impl Fn(f64) -> String) -> String {
     }
 }
 
-pub(super) fn time(seconds: f64) -> String {
+pub(crate) fn time(seconds: f64) -> String {
     in_units(seconds, |value| significant(value, 3))
 }
 

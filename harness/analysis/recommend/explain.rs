@@ -97,6 +97,7 @@ fn evidence(reading: &Reading) -> Evidence {
     let credits = BTreeSet::from_iter(runs.iter().filter_map(|run| run.machine.credit.clone()));
     Evidence {
         title: key.to_string(),
+        has_setup: reading.has_setup(),
         gpu: key.gpu.to_owned(),
         source: key.source,
         workload: key.workload,

@@ -85,6 +85,8 @@ pub(crate) struct RuledOut {
 pub(crate) struct Evidence {
     #[serde(skip)]
     pub title: String,
+    #[serde(skip)]
+    pub has_setup: bool,
     pub gpu: String,
     pub source: Source,
     pub workload: Workload,
