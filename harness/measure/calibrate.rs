@@ -5,7 +5,7 @@ use crate::case::{Case, Dtype};
 use crate::cuda::{Block, Gemm, Result, Side, Stream};
 use crate::hardware::LinkRates;
 use crate::record::Workload;
-use crate::strategy::touch_pages;
+use crate::strategy::pin_quickly;
 use crate::tiling::{Operand, Speeds};
 use serde::{Deserialize, Serialize};
 use std::time::Instant;
@@ -83,10 +83,7 @@ impl Station {
     fn link_rates(&self) -> Result<LinkRates> {
         let (bench, gpu) = (&self.bench, &self.bench.gpu);
         let bytes = LINK_BYTES.min(gpu.free_bytes()? / 16).max(1);
-        let host = match gpu.device.can_register_host {
-            true => Block::registered(gpu, 2 * bytes, touch_pages),
-            false => Block::pinned(gpu, 2 * bytes),
-        }?;
+        let host = pin_quickly(gpu, 2 * bytes)?;
         let device = Block::device(gpu, 2 * bytes)?;
         let copy = |stream: &Stream, offset, to| {
             stream.copy(host.range(offset, bytes)?, device.range(offset, bytes)?, to)

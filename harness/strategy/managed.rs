@@ -115,11 +115,7 @@ impl Managed<'_> {
     fn gemm(&self, a: Part, b: Part, c: Part) -> Result<()> {
         let part = |operand, part| self.matrices.part(operand, part);
         let views = [part(Operand::A, a)?, part(Operand::B, b)?, part(Operand::C, c)?];
-        let mut gemm = self.job.gemm(views);
-        if a.column > 0 {
-            gemm.beta = 1.0;
-        }
-        self.bench.blas.gemm(gemm)
+        self.bench.blas.gemm(self.job.chunk(a.column, views))
     }
 }
 

@@ -12,7 +12,7 @@ pub(crate) struct Matrices {
 }
 
 /// Writes to every page, so that faulting them in counts as setup and not as a sample's preparation.
-pub(crate) fn touch_pages(bytes: &mut [u8]) {
+fn touch_pages(bytes: &mut [u8]) {
     const PAGE: usize = 4096;
     const PER_THREAD: usize = 4 << 20;
     let touch = |bytes: &mut [u8]| bytes.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1);
@@ -21,6 +21,16 @@ pub(crate) fn touch_pages(bytes: &mut [u8]) {
     } else {
         bytes.par_chunks_mut(PER_THREAD).for_each(touch);
     }
+}
+
+/// Touched host memory, pinned in the quickest way that the device has.
+pub(crate) fn pin_quickly(gpu: &Arc<Gpu>, bytes: u64) -> Result<Block> {
+    if gpu.device.can_register_host {
+        return Block::registered(gpu, bytes, touch_pages);
+    }
+    let mut block = Block::pinned(gpu, bytes)?;
+    touch_pages(block.host()?);
+    Ok(block)
 }
 
 impl Matrices {
@@ -45,13 +55,9 @@ impl Matrices {
         Self::allocate(case, |bytes| Block::registered(gpu, bytes, touch_pages))
     }
 
-    /// Pinned in the quickest way that the device has, which `pinning` names.
+    /// `pinning` names the way that was taken.
     pub(super) fn pinned_quickly(case: Case, gpu: &Arc<Gpu>) -> Result<Self> {
-        if gpu.device.can_register_host {
-            Self::registered(case, gpu)
-        } else {
-            Self::on_host(case, |bytes| Block::pinned(gpu, bytes))
-        }
+        Self::allocate(case, |bytes| pin_quickly(gpu, bytes))
     }
 
     pub(super) fn pinning(&self) -> String {

@@ -10,7 +10,7 @@ mod streamed;
 mod support;
 mod zero_copy;
 
-pub(crate) use matrices::{Matrices, touch_pages};
+pub(crate) use matrices::{Matrices, pin_quickly};
 pub(crate) use support::unsupported;
 
 use crate::capacity::ManagedLimit;
@@ -141,6 +141,12 @@ impl Job {
     fn gemm<'a>(&self, [a, b, c]: [View<'a>; 3]) -> Gemm<'a> {
         let (alpha, beta) = self.workload.scalars();
         Gemm { dtype: self.case.dtype, wide: false, alpha, beta, a, b, c }
+    }
+
+    /// As `gemm`, for the chunk of k that begins at `start`: all but the first add to C.
+    fn chunk<'a>(&self, start: u64, views: [View<'a>; 3]) -> Gemm<'a> {
+        let gemm = self.gemm(views);
+        if start > 0 { Gemm { beta: 1.0, ..gemm } } else { gemm }
     }
 
     fn problem(&self) -> Problem {

@@ -87,11 +87,9 @@ impl<'a> Workspace<'a> {
                 stream.copy(host.part(Operand::C, tile.part)?, view(tile)?, Side::Host)
             }
             Op::Multiply { a, b, c } => {
-                let mut gemm = job.gemm([view(a)?, view(b)?, view(c)?]);
+                let mut gemm = job.chunk(a.part.column, [view(a)?, view(b)?, view(c)?]);
                 gemm.wide = c.element != a.element;
-                if a.part.column > 0 {
-                    gemm.beta = 1.0;
-                } else if gemm.wide {
+                if gemm.wide && a.part.column == 0 {
                     // The old C is added when the sum is narrowed.
                     gemm.beta = 0.0;
                 }

@@ -64,13 +64,16 @@ pub(super) enum Stage {
 impl Stage {
     pub fn of(case: &Case, free: u64) -> Self {
         match case.capacity {
-            _ if case.strategy.is_managed() && case.bytes() > case.capacity.unwrap_or(free) => {
-                Self::Risky
-            }
+            _ if is_risky(*case, case.capacity.unwrap_or(free)) => Self::Risky,
             Some(_) => Self::Ballasted,
             None => Self::WholeCard,
         }
     }
+}
+
+/// Whether `case` takes managed memory past the `free` bytes that it finds.
+pub(super) fn is_risky(case: Case, free: u64) -> bool {
+    case.strategy.is_managed() && case.bytes() > free
 }
 
 /// The cases of one size, shuffled the same way whenever the run is resumed.

@@ -1,7 +1,7 @@
 //! The loop over a run's cases. Whatever happens to one becomes its row.
 
 use super::estimate::{Estimate, Estimator};
-use super::plan::Stage;
+use super::plan::{Stage, is_risky};
 use super::{Error, Gate, Readiness, Worker, budget, plan};
 use crate::analysis::cost::Cost;
 use crate::analysis::refine;
@@ -265,7 +265,6 @@ impl Runner<'_, '_> {
     }
 
     fn objection(&self, case: Case, now: Readiness) -> Option<(Status, String)> {
-        let is_risky = |case: Case, free| case.strategy.is_managed() && case.bytes() > free;
         let has_hung = |row: &Row| {
             row.status == Status::TimedOut && is_risky(row.case, row.free_bytes.unwrap_or(0))
         };
