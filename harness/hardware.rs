@@ -67,6 +67,14 @@ pub(crate) struct LinkRates {
     pub duplex: f64,
 }
 
+impl LinkRates {
+    /// The least time in which these bytes can cross, in and out at once.
+    pub fn least_seconds(self, inward: f64, outward: f64) -> f64 {
+        let together = (inward + outward) / self.duplex.max(self.inward).max(self.outward);
+        together.max(inward / self.inward).max(outward / self.outward)
+    }
+}
+
 /// The largest allocation of one kind that was written from the GPU and read back.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Limit {

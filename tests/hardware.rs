@@ -71,6 +71,16 @@ fn past_capacity_copies_fail_and_tiles_are_right() {
     }
 }
 
+/// The warm-up checks the paced copy, whether or not it is then chosen. C ends inside its second burst.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_batch_that_the_link_bounds_is_right() {
+    let probe = probe();
+    let run = oversub("run --shape 136x131x200 --batch 3 --dtype f32,f16 --strategies streamed");
+    assert_eq!(run.rows.len(), 2);
+    run.rows.iter().for_each(|row| assert_right(row, &probe));
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn a_matrix_of_more_than_two_billion_elements_is_right_to_its_far_corner() {

@@ -4,6 +4,7 @@
 mod support;
 
 use fake_cuda::{Device, Fault, Rig, When};
+use std::time::Duration;
 use support::{COPYING, EVERY_STRATEGY, MANAGED, MIB, Record, cleanly, oversub, small};
 
 /// What each device lacks, written down apart from the program's own table.
@@ -134,6 +135,25 @@ fn a_batch_past_capacity_moves_each_matrix_once() {
         assert!(row.number("floor_s") > 0.0);
     }
     assert_eq!(run.row("device", 32).status(), "out-of-memory");
+}
+
+#[test]
+fn a_batch_on_a_slow_link_sends_c_home_paced_only_if_that_is_faster() {
+    let delay = |milliseconds| Fault::Delay(Duration::from_millis(milliseconds));
+    for device in [Device::Hopper, Device::Maxwell] {
+        for (launch, is_paced) in [(0, true), (40, false)] {
+            let rig = small(device)
+                .fault("cuMemcpyHtoDAsync", When::LargerThan(64 << 10), delay(20))
+                .fault("cuMemcpyDtoHAsync", When::Always, delay(15))
+                .fault("cuLaunchKernel", When::Always, delay(launch));
+            let run =
+                cleanly(&rig, "run --shape 8x5x64 --batch 6 --strategies streamed --budget 2s");
+            let row = run.row("streamed", 5);
+            assert_eq!((row.status(), row.number("moved_out_bytes")), ("ok", 6.0 * 160.0));
+            assert_eq!(row.text("detail").contains("C paced"), is_paced, "{row:?}");
+            assert!(rig.count("cuLaunchKernel") > 0);
+        }
+    }
 }
 
 #[test]

@@ -70,17 +70,10 @@ impl Block {
 
     pub fn pinned(gpu: &Arc<Gpu>, bytes: u64) -> Result<Self> {
         let (length, mut host) = (begin(gpu, bytes)?, null_mut());
-        let map = gpu.device.can_map_host;
-        let flags = if map { PORTABLE | DEVICE_MAP } else { PORTABLE };
         // SAFETY: the pointer is to a live pointer.
-        unsafe { gpu.driver.cuMemHostAlloc(&mut host, length, flags) }
+        unsafe { gpu.driver.cuMemHostAlloc(&mut host, length, pinning_flags(gpu)) }
             .map_err(|error| error.allocating(bytes))?;
-        let mut block = Self::enter(gpu, bytes, host.cast(), 0, Origin::Pinned);
-        if map {
-            // SAFETY: `host` was just allocated with DEVICE_MAP.
-            unsafe { gpu.driver.cuMemHostGetDevicePointer_v2(&mut block.address, host, 0) }?;
-        }
-        Ok(block)
+        Self::enter(gpu, bytes, host.cast(), 0, Origin::Pinned).mapped()
     }
 
     /// Huge pages, pinned after `touch` has faulted them in: the driver would do that on one thread.
@@ -99,9 +92,19 @@ impl Block {
         touch(used);
         let host = used.as_mut_ptr();
         // SAFETY: the range lies in the mapping, which the block keeps until it is unregistered.
-        unsafe { gpu.driver.cuMemHostRegister_v2(host.cast(), length, PORTABLE) }
+        unsafe { gpu.driver.cuMemHostRegister_v2(host.cast(), length, pinning_flags(gpu)) }
             .map_err(|error| error.allocating(bytes))?;
-        Ok(Self::enter(gpu, bytes, host, 0, Origin::Registered { _pages: pages }))
+        Self::enter(gpu, bytes, host, 0, Origin::Registered { _pages: pages }).mapped()
+    }
+
+    /// Learns where kernels see memory that was pinned with `pinning_flags`.
+    fn mapped(mut self) -> Result<Self> {
+        if self.gpu.device.can_map_host {
+            let (driver, host) = (self.gpu.driver, self.host.cast());
+            // SAFETY: on such a device, `host` was pinned with DEVICE_MAP.
+            unsafe { driver.cuMemHostGetDevicePointer_v2(&mut self.address, host, 0) }?;
+        }
+        Ok(self)
     }
 
     pub fn managed(gpu: &Arc<Gpu>, bytes: u64, limit: ManagedLimit) -> Result<Self> {
@@ -188,6 +191,10 @@ impl Drop for Block {
             self.gpu.ledger.post(self.kind(), self.bytes, Some(self.standing), None);
         }
     }
+}
+
+fn pinning_flags(gpu: &Gpu) -> u32 {
+    if gpu.device.can_map_host { PORTABLE | DEVICE_MAP } else { PORTABLE }
 }
 
 /// Readies this thread to allocate, and returns the size as the driver takes it.

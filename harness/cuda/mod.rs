@@ -9,10 +9,12 @@ mod driver;
 mod error;
 mod gpu;
 mod interop;
+mod kernel;
 mod ledger;
 mod managed;
 mod narrow;
 mod order;
+mod paced;
 #[cfg(feature = "cli")]
 mod peers;
 mod shared_blas;
@@ -33,6 +35,7 @@ pub(crate) use ledger::{Kind, Standing, Totals};
 pub(crate) use managed::Side;
 pub(crate) use narrow::Narrow;
 pub(crate) use order::Access;
+pub(crate) use paced::PacedCopy;
 #[cfg(feature = "cli")]
 pub use peers::Peer;
 pub(crate) use shared_blas::SharedBlas;

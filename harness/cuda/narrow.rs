@@ -1,13 +1,11 @@
 //! Rounding an `f32` sum to 16 bits, so that splitting k rounds once and not once a chunk.
 
+use super::kernel::Kernel;
 use super::{Error, Gpu, Result, Stream, View};
 use crate::case::Dtype;
-use cudarc::driver::sys::{CUfunction, CUmodule};
-use std::ffi::{CString, c_void};
-use std::ptr::null_mut;
 use std::sync::Arc;
 
-const THREADS: u64 = 256;
+const THREADS: u32 = 256;
 const MOST_BLOCKS: u64 = 1 << 16;
 
 const F16_WIDEN: &str = "cvt.f32.f16 %old, %short;";
@@ -19,11 +17,7 @@ const BF16_ROUND: &str = "mov.b32 %bits, %sum; bfe.u32 %odd, %bits, 16, 1; \
     add.u32 %bits, %bits, %odd; add.u32 %bits, %bits, 0x7fff; shr.u32 %bits, %bits, 16; \
     setp.nan.f32 %past, %sum, %sum; @%past mov.u32 %bits, 0x7fff; cvt.u16.u32 %short, %bits;";
 
-pub(crate) struct Narrow {
-    gpu: Arc<Gpu>,
-    module: CUmodule,
-    function: CUfunction,
-}
+pub(crate) struct Narrow(Kernel);
 
 impl Narrow {
     pub fn load(gpu: &Arc<Gpu>, dtype: Dtype) -> Result<Self> {
@@ -36,14 +30,7 @@ impl Narrow {
             .replace("TYPE", dtype.name())
             .replace("WIDEN", widen)
             .replace("ROUND", round);
-        let source = CString::new(source).map_err(|_| Error::Misuse("a NUL in the PTX"))?;
-        let mut module = null_mut();
-        // SAFETY: the image is NUL-terminated PTX.
-        unsafe { gpu.driver.cuModuleLoadData(&mut module, source.as_ptr().cast()) }?;
-        let mut narrow = Self { gpu: gpu.clone(), module, function: null_mut() };
-        // SAFETY: the module was just loaded.
-        unsafe { gpu.driver.cuModuleGetFunction(&mut narrow.function, module, name.as_ptr()) }?;
-        Ok(narrow)
+        Kernel::load(gpu, &source, name).map(Self)
     }
 
     /// `to = sum + beta * to`, on contiguous views.
@@ -53,39 +40,14 @@ impl Narrow {
         }
         let mut count = to.span() / 2;
         let (mut to, mut sum, mut beta) = (to.address()?, sum.address()?, beta as f32);
-        let blocks = count.div_ceil(THREADS).min(MOST_BLOCKS) as u32;
-        let mut parameters: [*mut c_void; 4] = [
+        let blocks = count.div_ceil(THREADS.into()).min(MOST_BLOCKS) as u32;
+        let mut parameters = [
             (&raw mut to).cast(),
             (&raw mut sum).cast(),
             (&raw mut count).cast(),
             (&raw mut beta).cast(),
         ];
-        let (driver, queue, parameters) =
-            (self.gpu.driver, stream.queue(), parameters.as_mut_ptr());
-        let (function, threads) = (self.function, THREADS as u32);
         // SAFETY: the parameters are the kernel's, and it touches `count` elements of each view.
-        unsafe {
-            driver.cuLaunchKernel(
-                function,
-                blocks,
-                1,
-                1,
-                threads,
-                1,
-                1,
-                0,
-                queue,
-                parameters,
-                null_mut(),
-            )
-        }
-    }
-}
-
-impl Drop for Narrow {
-    fn drop(&mut self) {
-        let _ = self.gpu.settle();
-        // SAFETY: the module is live, none of its kernels is running, and it is unloaded once.
-        let _ = unsafe { self.gpu.driver.cuModuleUnload(self.module) };
+        unsafe { self.0.launch(stream, blocks, THREADS, &mut parameters) }
     }
 }

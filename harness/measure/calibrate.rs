@@ -34,13 +34,8 @@ impl Rates {
             (case.shape.m * case.shape.n) as f64 * (case.dtype.bytes() * case.batch) as f64;
         let unread = if workload.reads_c() { 0.0 } else { outward };
         let inward = case.bytes() as f64 - unread;
-        let times = [
-            case.flops() * f64::from(workload.passes()) / self.flops,
-            inward / self.link.inward,
-            outward / self.link.outward,
-            (inward + outward) / self.link.duplex.max(self.link.inward).max(self.link.outward),
-        ];
-        times.into_iter().fold(0.0, f64::max)
+        let compute = case.flops() * f64::from(workload.passes()) / self.flops;
+        compute.max(self.link.least_seconds(inward, outward))
     }
 }
 

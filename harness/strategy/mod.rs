@@ -15,7 +15,7 @@ pub(crate) use support::unsupported;
 
 use crate::capacity::ManagedLimit;
 use crate::case::{Case, Dtype, Strategy};
-use crate::cuda::{Blas, Error, Gemm, Gpu, Narrow, Result, Stream, View};
+use crate::cuda::{Blas, Error, Gemm, Gpu, Narrow, PacedCopy, Result, Stream, View};
 use crate::record::Workload;
 use crate::tiling::{Problem, Speeds};
 use std::cell::OnceCell;
@@ -82,27 +82,36 @@ pub(crate) struct Bench {
     pub outward: Stream,
     narrow_f16: OnceCell<Narrow>,
     narrow_bf16: OnceCell<Narrow>,
+    paced_copy: OnceCell<PacedCopy>,
 }
 
 impl Bench {
     pub fn new(gpu: Arc<Gpu>) -> Result<Self> {
         let (blas, inward, outward) = (Blas::new(&gpu)?, Stream::new(&gpu)?, Stream::new(&gpu)?);
-        let (narrow_f16, narrow_bf16) = Default::default();
-        Ok(Self { gpu, blas, inward, outward, narrow_f16, narrow_bf16 })
+        let (narrow_f16, narrow_bf16, paced_copy) = Default::default();
+        Ok(Self { gpu, blas, inward, outward, narrow_f16, narrow_bf16, paced_copy })
     }
 
     fn narrow(&self, dtype: Dtype) -> Result<&Narrow> {
         let cell = if dtype == Dtype::F16 { &self.narrow_f16 } else { &self.narrow_bf16 };
-        match cell.get() {
-            Some(narrow) => Ok(narrow),
-            None => Narrow::load(&self.gpu, dtype).map(|narrow| cell.get_or_init(|| narrow)),
-        }
+        loaded(cell, || Narrow::load(&self.gpu, dtype))
+    }
+
+    fn paced_copy(&self) -> Result<&PacedCopy> {
+        loaded(&self.paced_copy, || PacedCopy::load(&self.gpu))
     }
 
     /// Device memory for tiles: what is free, less room for the kernels that cuBLAS has yet to load.
     fn workspace_budget(&self) -> Result<u64> {
         let free = self.gpu.free_bytes()?;
         Ok(free - (free / 16).min(512 << 20))
+    }
+}
+
+fn loaded<T>(cell: &OnceCell<T>, load: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(kernel) => Ok(kernel),
+        None => load().map(|kernel| cell.get_or_init(|| kernel)),
     }
 }
 

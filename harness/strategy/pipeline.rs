@@ -59,6 +59,8 @@ pub(super) struct Workspace<'a> {
     pub host: Matrices,
     /// Bytes copied in and out since `scrub`.
     pub moved: (u64, u64),
+    /// Bytes a second at which C goes home while inputs are still to come. `None` is full speed.
+    pub pace: Option<f64>,
     job: Job,
     device: Block,
     pipeline: Pipeline<'a>,
@@ -68,7 +70,7 @@ impl<'a> Workspace<'a> {
     pub fn new(bench: &'a Bench, job: Job, bytes: u64) -> Result<Self> {
         let device = Block::device(&bench.gpu, bytes)?;
         let host = Matrices::pinned_quickly(job.case, &bench.gpu)?;
-        Ok(Self { host, moved: (0, 0), job, device, pipeline: Pipeline::new(bench) })
+        Ok(Self { host, moved: (0, 0), pace: None, job, device, pipeline: Pipeline::new(bench) })
     }
 
     pub fn scrub(&mut self) -> Result<()> {
@@ -84,7 +86,11 @@ impl<'a> Workspace<'a> {
                 stream.copy(host.part(operand, tile.part)?, view(tile)?, Side::Device)
             }
             Op::Store(tile) => {
-                stream.copy(host.part(Operand::C, tile.part)?, view(tile)?, Side::Host)
+                let (from, to) = (view(tile)?, host.part(Operand::C, tile.part)?);
+                match self.pace.filter(|_| tile.part.item + 1 < job.case.batch) {
+                    Some(rate) => bench.paced_copy()?.run(stream, from, to, rate),
+                    None => stream.copy(to, from, Side::Host),
+                }
             }
             Op::Multiply { a, b, c } => {
                 let mut gemm = job.chunk(a.part.column, [view(a)?, view(b)?, view(c)?]);

@@ -2,12 +2,14 @@
 
 use super::pipeline::{Workspace, plan};
 use super::{Bench, Job, Matrices, Movement, Trial};
-use crate::cuda::Result;
-use crate::tiling::{Schedule, Tiling};
+use crate::cuda::{PacedCopy, Result};
+use crate::tiling::{Schedule, Tiling, pace};
 
 pub(super) struct Streamed<'a> {
     tiling: Tiling,
     schedule: Schedule,
+    /// Tried beside full speed, since what it gains depends on the host.
+    pace: Option<f64>,
     workspace: Workspace<'a>,
 }
 
@@ -16,7 +18,10 @@ impl<'a> Streamed<'a> {
         let problem = job.problem();
         let tiling = plan(bench, &problem, &job)?;
         let workspace = Workspace::new(bench, job, tiling.workspace_bytes(&problem))?;
-        Ok(Self { tiling, schedule: tiling.schedule(&problem), workspace })
+        let schedule = tiling.schedule(&problem);
+        let pace = pace(&problem, &schedule, &job.speeds)
+            .filter(|_| PacedCopy::runs_on(&bench.gpu.device));
+        Ok(Self { tiling, schedule, pace, workspace })
     }
 }
 
@@ -41,7 +46,17 @@ impl Trial for Streamed<'_> {
         Some(self.workspace.moved)
     }
 
+    fn variants(&self) -> usize {
+        1 + usize::from(self.pace.is_some())
+    }
+
+    fn choose(&mut self, variant: usize) -> Result<()> {
+        self.workspace.pace = self.pace.filter(|_| variant > 0);
+        Ok(())
+    }
+
     fn detail(&self) -> String {
-        format!("{}; {}", self.tiling, self.workspace.host.pinning())
+        let paced = self.workspace.pace.map(|rate| format!(", C paced at {:.1} GB/s", rate / 1e9));
+        format!("{}{}; {}", self.tiling, paced.unwrap_or_default(), self.workspace.host.pinning())
     }
 }

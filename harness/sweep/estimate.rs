@@ -58,8 +58,12 @@ impl Estimator {
         let host = case.bytes() as f64 / HOST_RATE;
         let (setup, first) = (setup * by_setup, first * by_first);
         let sample = first + host;
-        let search = if first > 5.0 { 2.0 } else { 5.0 };
-        let warm_ups = if case.strategy == Strategy::CublasXt { search } else { 0.0 };
+        let warm_ups = match case.strategy {
+            Strategy::CublasXt if first > 5.0 => 2.0,
+            Strategy::CublasXt => 5.0,
+            Strategy::Streamed if case.batch > 1 => 1.0,
+            _ => 0.0,
+        };
         let is_restreamed = !case.strategy.must_fit() && !case.strategy.is_managed();
         let with_steady = if is_restreamed { 1.0 } else { 2.0 };
         let round = |samples: f64| setup + sample * (warm_ups + samples * with_steady);

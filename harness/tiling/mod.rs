@@ -1,6 +1,7 @@
 //! Planning a GEMM whose matrices stay on the host. Pure: no CUDA and no clock.
 
 mod cache;
+mod pace;
 mod schedule;
 mod search;
 mod simulate;
@@ -9,6 +10,7 @@ mod tests;
 mod tiles;
 
 pub(crate) use cache::Cache;
+pub(crate) use pace::{WORD, pace};
 pub(crate) use schedule::{Lane, Op, Operand, Part, Schedule, Tile};
 pub(crate) use search::plan;
 pub(crate) use simulate::Speeds;

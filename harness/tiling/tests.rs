@@ -163,6 +163,22 @@ fn a_compute_bound_plan_hides_nearly_all_of_its_copies() {
 }
 
 #[test]
+fn c_is_paced_only_in_a_batch_that_the_link_bounds() {
+    let rate = |shape: Shape, batch, flops, budget| {
+        let (problem, speeds) = (Problem { shape, batch, ..square(1, 4) }, speeds(flops));
+        pace(&problem, &plan(&problem, budget, &speeds).unwrap().schedule(&problem), &speeds)
+    };
+    let shape = Shape::square(2048);
+    // C is a third of what shares the two-way rate.
+    assert!((rate(shape, 64, 4e14, GIB).unwrap() / (1.1 * 67e9 / 3.0) - 1.0).abs() < 1e-9);
+    assert_eq!(rate(shape, 1, 4e14, GIB), None, "no later inputs");
+    assert_eq!(rate(shape, 64, 1e13, GIB), None, "bound by arithmetic");
+    assert_eq!(rate(Shape::new(2048, 2048, 64), 64, 4e14, GIB), None, "bound by the way out");
+    assert_eq!(rate(Shape::square(2047), 64, 4e14, GIB), None, "not whole words");
+    assert_eq!(rate(Shape::new(1 << 20, 64, 256), 4, 4e14, 1 << 22), None, "strided tiles");
+}
+
+#[test]
 fn a_budget_too_small_for_any_tile_gives_no_plan() {
     assert_eq!(plan(&square(100, 4), 500, &speeds(1e12)), None);
     assert_eq!(plan(&square(2_000_000_000, 8), 1 << 20, &speeds(1e12)), None);

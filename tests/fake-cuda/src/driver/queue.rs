@@ -30,6 +30,7 @@ pub enum Work {
     Stamp(Arc<OnceLock<Instant>>),
     /// From the first access to the second.
     Copy,
+    CopyByKernel,
     /// Pageable bytes, taken at the time of the call.
     CopyStaged(Vec<u8>),
     Fill(u8),
@@ -45,7 +46,7 @@ pub enum Work {
 
 impl Work {
     pub fn is_kernel(&self) -> bool {
-        matches!(self, Work::Gemm(_) | Work::Narrow(_))
+        matches!(self, Work::Gemm(_) | Work::Narrow(_) | Work::CopyByKernel)
     }
 }
 
@@ -313,7 +314,7 @@ impl Driver {
             }
         }
         match op.work {
-            Work::Gemm(_) | Work::Narrow(_) => self.fault_in(op.gpu, accesses),
+            _ if op.work.is_kernel() => self.fault_in(op.gpu, accesses),
             Work::Copy | Work::CopyStaged(_) | Work::Fill(_) => {
                 accesses.iter().for_each(|access| self.populate(access))
             }
@@ -325,7 +326,7 @@ impl Driver {
             match op.work {
                 Work::Order => {}
                 Work::Stamp(time) => _ = time.get_or_init(Instant::now),
-                Work::Copy => {
+                Work::Copy | Work::CopyByKernel => {
                     for (from, to) in runs(0).zip(runs(1)) {
                         ptr::copy(from.start as *const u8, to.start as *mut u8, to.len());
                     }

@@ -170,7 +170,7 @@ impl Request {
                 pitch,
                 height,
             };
-            accesses.push(operand(driver, region, element, role, mode)?);
+            accesses.push(operand(driver, region, element.size(), role, mode)?);
         }
         require(
             !accesses[..2].iter().any(|input| input.conflicts(&accesses[2])),

@@ -10,9 +10,20 @@ use crate::driver::region::{Access, Mode, Region};
 use crate::driver::{Driver, Handle, find, stale};
 use std::ffi::c_char;
 
+#[derive(Clone, Copy)]
+enum Kernel {
+    Narrow(Element),
+    PacedCopy,
+}
+
 /// A function's handle is its module's plus its index here.
-const KERNELS: [(&str, Element); 2] =
-    [("narrow_f16", Element::F16), ("narrow_bf16", Element::Bf16)];
+const KERNELS: [(&str, Kernel); 3] = [
+    ("narrow_f16", Kernel::Narrow(Element::F16)),
+    ("narrow_bf16", Kernel::Narrow(Element::Bf16)),
+    ("paced_copy", Kernel::PacedCopy),
+];
+/// The paced copy moves this many bytes at a time.
+const WORD: usize = 16;
 
 #[unsafe(no_mangle)]
 extern "C" fn cuModuleLoadData(module: Out<Handle>, image: In<c_char>) -> i32 {
@@ -47,13 +58,13 @@ extern "C" fn cuModuleGetFunction(function: Out<Handle>, module: Handle, name: I
 pub fn operand(
     driver: &mut Driver,
     region: Region,
-    element: Element,
+    alignment: usize,
     role: Role,
     mode: Mode,
 ) -> Result<Access> {
-    if !region.start.is_multiple_of(element.size()) {
+    if !region.start.is_multiple_of(alignment) {
         return Err(Error::IllegalAddress(format!(
-            "{:#x} is misaligned for {element:?}",
+            "{:#x} is misaligned for {alignment}-byte elements",
             region.start
         )));
     }
@@ -78,25 +89,30 @@ extern "C" fn cuLaunchKernel(
     extra: usize,
 ) -> i32 {
     export("cuLaunchKernel").run(|driver| {
-        let index = function % KERNELS.len();
+        let index = function % KERNELS.len().next_power_of_two();
         find(&mut driver.modules, function - index, "module")?;
-        let output = KERNELS[index].1;
+        let (_, kernel) = KERNELS.get(index).ok_or_else(|| stale("function"))?;
         let grid_fits = (1..1 << 31).contains(&grid_x)
             && [grid_y, grid_z].iter().all(|size| (1..1 << 16).contains(size));
         let threads = block_x.saturating_mul(block_y).saturating_mul(block_z);
         require(grid_fits && (1..=1024).contains(&threads), "the grid or block is out of range")?;
         require(extra == 0, "the fake takes only kernelParams")?;
         let stream = driver.stream(stream)?;
-        let [to, from, count, beta] = parameters.get()?;
-        let count = count.get()?;
-        let mut array = |address: In<usize>, element: Element, mode| {
-            let region = Region::linear(address.get()?, count.saturating_mul(element.size()));
-            operand(driver, region, element, Role::Kernel, mode)
+        let [to, from, count, last] = parameters.get()?;
+        let (from_size, to_size, work) = match *kernel {
+            Kernel::Narrow(output) => {
+                (4, output.size(), Work::Narrow(Narrow { output, beta: last.cast().get()? }))
+            }
+            Kernel::PacedCopy => (WORD, WORD, Work::CopyByKernel),
         };
-        let accesses =
-            vec![array(from, Element::F32, Mode::Read)?, array(to, output, Mode::Write)?];
+        let count = count.get()?;
+        let mut array = |address: In<usize>, size: usize, mode| {
+            let region = Region::linear(address.get()?, count.saturating_mul(size));
+            operand(driver, region, size, Role::Kernel, mode)
+        };
+        let accesses = vec![array(from, from_size, Mode::Read)?, array(to, to_size, Mode::Write)?];
         require(!accesses[0].conflicts(&accesses[1]), "the source and the destination overlap")?;
-        driver.enqueue(stream, accesses, Work::Narrow(Narrow { output, beta: beta.cast().get()? }));
+        driver.enqueue(stream, accesses, work);
         Ok(())
     })
 }
