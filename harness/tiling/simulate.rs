@@ -15,8 +15,8 @@ const EPILOGUE: f64 = 1.5e-12;
 /// The same when adding a chunk of k below `SHORT_DEPTH`, which gets a slower kernel.
 const SHORT_EPILOGUE: f64 = 8e-12;
 const SHORT_DEPTH: u64 = 8192;
-/// A C with more elements or more columns than this runs about 2% slower.
-const LARGEST_FAST: (u64, u64) = (1 << 28, 8192);
+/// A C with more elements or more columns than this often gets a kernel about 2% slower.
+const LARGEST_FAST: (u64, u64) = (1 << 28, 3584);
 
 /// Tiles of C that cuBLAS gives to one multiprocessor, with their speed relative to the largest.
 const KERNEL_TILES: [(u64, u64, f64); 3] = [(128, 256, 1.0), (128, 128, 0.93), (64, 64, 0.6)];
