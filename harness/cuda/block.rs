@@ -1,16 +1,14 @@
 //! One allocation, which remembers how it was made and is freed that way.
 
+use super::pages::Pages;
 use super::{Error, Gpu, Kind, Result, Standing, managed};
 use crate::capacity::ManagedLimit;
 use cudarc::driver::sys::CUdeviceptr;
-use memmap2::{Advice, MmapMut};
-use std::alloc::{self, Layout};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
 const PORTABLE: u32 = 1;
 const DEVICE_MAP: u32 = 2;
-const HUGE_PAGE: usize = 2 << 20;
 
 pub(crate) struct Block {
     pub(super) gpu: Arc<Gpu>,
@@ -26,9 +24,9 @@ pub(crate) struct Block {
 enum Origin {
     Device,
     Pool,
-    Pageable(Layout),
+    Pageable { _pages: Pages },
     Pinned,
-    Registered { _pages: MmapMut },
+    Registered { _pages: Pages },
     Managed,
 }
 
@@ -58,14 +56,8 @@ impl Block {
     }
 
     pub fn pageable(gpu: &Arc<Gpu>, bytes: u64) -> Result<Self> {
-        let short = Error::OutOfMemory { call: "malloc", bytes };
-        let layout = Layout::from_size_align(begin(gpu, bytes)?, 16).map_err(|_| short.clone())?;
-        // SAFETY: `begin` has checked that the size is not zero.
-        let host = unsafe { alloc::alloc_zeroed(layout) };
-        if host.is_null() {
-            return Err(short);
-        }
-        Ok(Self::enter(gpu, bytes, host, 0, Origin::Pageable(layout)))
+        let pages = Pages::pageable(begin(gpu, bytes)?)?;
+        Ok(Self::enter(gpu, bytes, pages.start, 0, Origin::Pageable { _pages: pages }))
     }
 
     pub fn pinned(gpu: &Arc<Gpu>, bytes: u64) -> Result<Self> {
@@ -79,18 +71,10 @@ impl Block {
     /// Huge pages, pinned after `touch` has faulted them in: the driver would do that on one thread.
     pub fn registered(gpu: &Arc<Gpu>, bytes: u64, touch: impl FnOnce(&mut [u8])) -> Result<Self> {
         let length = begin(gpu, bytes)?;
-        let slack = if length >= HUGE_PAGE { HUGE_PAGE } else { 0 };
-        let mut pages = MmapMut::map_anon(length.saturating_add(slack))
-            .map_err(|_| Error::OutOfMemory { call: "mmap", bytes })?;
-        let mut start = 0;
-        if slack > 0 {
-            start = pages.as_ptr().align_offset(HUGE_PAGE);
-            // A kernel without huge pages gives small ones, which only pin more slowly.
-            let _ = pages.advise(Advice::HugePage);
-        }
-        let used = &mut pages[start..start + length];
-        touch(used);
-        let host = used.as_mut_ptr();
+        let pages = Pages::huge(length)?;
+        let host = pages.start;
+        // SAFETY: the pages hold `length` zeroed bytes, which nothing else can reach yet.
+        touch(unsafe { std::slice::from_raw_parts_mut(host, length) });
         // SAFETY: the range lies in the mapping, which the block keeps until it is unregistered.
         unsafe { gpu.driver.cuMemHostRegister_v2(host.cast(), length, pinning_flags(gpu)) }
             .map_err(|error| error.allocating(bytes))?;
@@ -129,7 +113,7 @@ impl Block {
         match self.origin {
             Origin::Device => Kind::Device,
             Origin::Pool => Kind::Pool,
-            Origin::Pageable(_) => Kind::Pageable,
+            Origin::Pageable { .. } => Kind::Pageable,
             Origin::Pinned => Kind::Pinned,
             Origin::Registered { .. } => Kind::Registered,
             Origin::Managed => Kind::Managed,
@@ -172,10 +156,7 @@ impl Block {
                     self.gpu.queueing();
                     driver.cuMemFreeAsync(self.address, null_mut())
                 }
-                Origin::Pageable(layout) => {
-                    alloc::dealloc(self.host, layout);
-                    Ok(())
-                }
+                Origin::Pageable { .. } => Ok(()),
                 Origin::Pinned => driver.cuMemFreeHost(self.host.cast()),
                 Origin::Registered { .. } => driver.cuMemHostUnregister(self.host.cast()),
                 Origin::Managed => managed::free(&self.gpu, self.address, self.bytes),

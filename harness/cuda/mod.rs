@@ -15,6 +15,7 @@ mod managed;
 mod narrow;
 mod order;
 mod paced;
+mod pages;
 #[cfg(feature = "cli")]
 mod peers;
 mod shared_blas;
