@@ -27,6 +27,8 @@ pub(crate) struct Order {
     pub rates: Rates,
     /// Seconds that it may take.
     pub allowance: f64,
+    /// Seconds that it may take if it would otherwise have no spread.
+    pub utmost: f64,
     /// Whether to time as many operations on resident matrices afterwards.
     pub sustain: bool,
 }
@@ -55,7 +57,7 @@ impl Station {
             station: self,
             job,
             timer: Timer::new(self, job),
-            rule: Rule { allowance: order.allowance },
+            rule: Rule { allowance: order.allowance, utmost: order.utmost },
             began: Instant::now(),
             row: Row::new(case, Status::Ok, ""),
             samples: Vec::new(),

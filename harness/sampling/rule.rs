@@ -18,6 +18,8 @@ const SETTLED_SPREAD: f64 = 0.02;
 pub(crate) struct Rule {
     /// What the whole case may take. One sample is taken even if it is less.
     pub allowance: f64,
+    /// What it may take to get a spread, where the allowance proves too short for one.
+    pub utmost: f64,
 }
 
 impl Rule {
@@ -28,7 +30,9 @@ impl Rule {
         let share = (self.allowance / ROUNDS_TO_SETTLE as f64 / pair) as usize;
         let quota = share.clamp(LEAST_PER_ROUND, MOST_PER_ROUND);
         let least = if each < CHEAP_SAMPLE { LEAST_PER_ROUND } else { 1 };
-        taken < least || (taken < quota && elapsed + pair <= self.allowance)
+        let limit =
+            if taken < LEAST_PER_ROUND { self.utmost.max(self.allowance) } else { self.allowance };
+        taken < least || (taken < quota && elapsed + pair <= limit)
     }
 
     /// Why there should be no further round, if there should not.
@@ -48,7 +52,7 @@ impl Rule {
 mod tests {
     use super::*;
 
-    const RULE: Rule = Rule { allowance: 10.0 };
+    const RULE: Rule = Rule { allowance: 10.0, utmost: 10.0 };
 
     #[test]
     fn short_samples_settle_only_across_allocations() {
@@ -63,6 +67,13 @@ mod tests {
         let noisy = [vec![1.0, 1.5, 2.0]];
         assert_eq!(RULE.stop(&noisy, 4.0, 4.0), None);
         assert_eq!(RULE.stop(&noisy, 6.0, 6.0), Some(Stop::Budget));
+    }
+
+    #[test]
+    fn spare_time_buys_three_samples_and_no_more() {
+        let rule = Rule { utmost: 30.0, ..RULE };
+        assert!(rule.wants_sample(1, 4.0, 12.0) && rule.wants_sample(2, 4.0, 16.0));
+        assert!(!rule.wants_sample(3, 0.1, 20.0) && !rule.wants_sample(2, 4.0, 23.0));
     }
 
     #[test]

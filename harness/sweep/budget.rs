@@ -4,6 +4,8 @@ use super::estimate::Estimate;
 
 /// Any case may have this much of what remains: the smallest are the noisiest, and cost next to nothing.
 const NEGLIGIBLE_SHARE: f64 = 0.003;
+/// Bounds `utmost`, which the time-out must outlast.
+const MOST_STRETCH: f64 = 3.0;
 
 /// Seconds for `case`, or `None` if it must be skipped.
 ///
@@ -25,6 +27,12 @@ pub(super) fn allowance(case: Estimate, later: &[Estimate], remaining: f64) -> O
     (case.least <= dearest).then_some(fair.max(case.ample.min(NEGLIGIBLE_SHARE * remaining)))
 }
 
+/// Seconds for `case` should its estimate be low: more only if every later case could have as much.
+pub(super) fn utmost(case: Estimate, later: &[Estimate], remaining: f64) -> f64 {
+    let wanted = case.ample + later.iter().map(|later| later.ample).sum::<f64>();
+    if wanted < remaining { case.ample * (remaining / wanted).min(MOST_STRETCH) } else { 0.0 }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -39,6 +47,15 @@ mod tests {
         assert_eq!(allowance(estimate(2.0, 6.0), &later, 100.0), Some(6.0));
         assert_eq!(allowance(estimate(2.0, 6.0), &later, 7.0), Some(4.0));
         assert_eq!(allowance(estimate(2.0, 6.0), &later, 3.0), Some(2.0));
+    }
+
+    #[test]
+    fn a_case_may_overrun_its_estimate_by_its_share_of_the_time_that_none_needs() {
+        let (case, later) = (estimate(2.0, 6.0), [estimate(1.0, 4.0)]);
+        assert_eq!(utmost(case, &later, 20.0), 12.0);
+        assert_eq!(utmost(case, &later, 1000.0), 18.0);
+        assert_eq!(utmost(case, &later, 9.0), 0.0);
+        assert_eq!(utmost(Estimate::default(), &[], 9.0), 0.0);
     }
 
     #[test]

@@ -255,9 +255,10 @@ impl Runner<'_, '_> {
         let sustain = case.strategy == Strategy::Streamed
             && !self.sweep.settings.default_sweep
             && case.flops() * f64::from(workload.passes()) / rates.flops > SUSTAINED;
-        let patience = 30.0 + 2.0 * allowance + 10.0 * self.estimate(case).least;
+        let utmost = budget::utmost(estimate, &later, remaining);
+        let patience = 30.0 + (2.0 * allowance).max(utmost) + 10.0 * self.estimate(case).least;
         let timeout = self.sweep.timeout.or(Duration::try_from_secs_f64(patience).ok());
-        let order = Order { case, workload, rates, allowance, sustain };
+        let order = Order { case, workload, rates, allowance, utmost, sustain };
         let (measured, shared_after) =
             self.worker()?.measure(order, managed, timeout.unwrap_or(Duration::MAX))?;
         readiness.shared = now.shared.max(shared_after);
