@@ -8,15 +8,17 @@ use crate::hardware::LinkRates;
 const LATENCY: f64 = 5e-6;
 /// A column of a strided copy costs about as much as this many more bytes.
 const COLUMN_BYTES: f64 = 300.0;
-// The next four are fitted to cuBLAS 13 on an H100. They steer the choice between plans that the
+// The next five are fitted to cuBLAS 13 on an H100. They steer the choice between plans that the
 // measured rates cannot tell apart.
 /// Seconds to write an element of C, or to add to it, beyond multiplying.
 const EPILOGUE: f64 = 1.5e-12;
 /// The same when adding a chunk of k below `SHORT_DEPTH`, which gets a slower kernel.
 const SHORT_EPILOGUE: f64 = 8e-12;
 const SHORT_DEPTH: u64 = 8192;
-/// A C with more elements or more columns than this often gets a kernel about 2% slower.
-const LARGEST_FAST: (u64, u64) = (1 << 28, 3584);
+/// A C with more columns than these often gets a slower kernel, and reaches this share of the rate.
+const WIDE: [(u64, f64); 2] = [(8192, 0.96), (3584, 0.98)];
+/// The same for a C with more elements than this.
+const LARGE: (u64, f64) = (1 << 28, 0.98);
 
 /// Tiles of C that cuBLAS gives to one multiprocessor, with their speed relative to the largest.
 const KERNEL_TILES: [(u64, u64, f64); 3] = [(128, 256, 1.0), (128, 128, 0.93), (64, 64, 0.6)];
@@ -38,8 +40,9 @@ impl Speeds {
             let slots = tiles.next_multiple_of(self.multiprocessors.max(1));
             speed * rows as f64 * columns as f64 / (slots as f64 * (height * width) as f64)
         });
-        let is_large = rows * columns > LARGEST_FAST.0 || columns > LARGEST_FAST.1;
-        (if is_large { 0.98 } else { 1.0 }) * efficiencies.into_iter().fold(0.0, f64::max)
+        let wide = WIDE.into_iter().find(|&(most, _)| columns > most);
+        let slower = wide.or((rows * columns > LARGE.0).then_some(LARGE));
+        slower.map_or(1.0, |(_, share)| share) * efficiencies.into_iter().fold(0.0, f64::max)
     }
 
     /// Seconds for a step with the machine to itself.
