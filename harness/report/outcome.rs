@@ -51,6 +51,15 @@ pub(super) fn floor(point: &Point) -> Option<f64> {
     floors.filter(|floor| *floor > 0.0).min_by(f64::total_cmp)
 }
 
+pub(super) const FLOOR_BEATEN: &str =
+    "A run beat its floor, so its measured rates were too low, and shares of the floor flatter.";
+
+pub(super) fn beat_its_floor(cell: &Cell) -> bool {
+    let beat =
+        |row: &Row| row.first.zip(row.floor_s).is_some_and(|(first, floor)| first.median < floor);
+    cell.origins.iter().any(|(_, row)| beat(row))
+}
+
 /// A yardstick's time over the case's. Each run is held to its own yardstick.
 pub(super) fn share(cell: &Cell, yardstick: fn(&Row) -> Option<f64>) -> Option<f64> {
     let ran = cell.origins.iter().filter(|(_, row)| row.status == Status::Ok);

@@ -95,6 +95,20 @@ fn the_same_runs_give_the_same_files_wherever_they_are() {
 }
 
 #[test]
+fn a_run_that_beat_its_floor_is_said_to_flatter() {
+    for (first, is_beaten) in [(0.124, false), (0.122, true)] {
+        let dir = tempdir().unwrap();
+        let row = format!("streamed,tf32,64,64,64,ok,,{first},0.123,,\n");
+        write_run(&dir.path().join("runs/one"), json!({"gpu": "Test GPU"}), "", 1.0, &row);
+        summary(dir.path());
+        let chart = &written(dir.path())["test-gpu/tf32-time.svg"];
+        for text in [page(dir.path()), String::from_utf8_lossy(chart).into_owned()] {
+            assert_eq!(text.contains("beat its floor"), is_beaten);
+        }
+    }
+}
+
+#[test]
 fn stale_charts_go_but_someone_elses_page_stops_the_report() {
     let dir = one_run("Old", "");
     summary(dir.path());

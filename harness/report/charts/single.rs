@@ -57,5 +57,8 @@ pub(super) fn lay_out(study: &Study, point: &Point, quantity: Quantity) -> Optio
     };
     let mut caption = caption(study, format!("{title} of {}", timed(study)), spread_note(study));
     caption.subject.push(outcome::size(point));
+    if point.cells.values().any(outcome::beat_its_floor) {
+        caption.notes.push(outcome::FLOOR_BEATEN.to_owned());
+    }
     Some((Bars { axis, bars, floor }, caption))
 }

@@ -51,6 +51,9 @@ pub(super) fn full(study: &Study) -> Markup {
     let used = |(_, value): &&Column| entries.iter().any(|entry| value(entry).is_some());
     let columns: Vec<&Column> = COLUMNS.iter().filter(used).collect();
     html! {
+        @if entries.iter().any(|entry| outcome::beat_its_floor(entry.cell)) {
+            p.muted { (outcome::FLOOR_BEATEN) }
+        }
         div.tall { table.figures {
             thead { tr { th { "size" } th { "strategy" } @for (name, _) in &columns { th { (name) } } } }
             @for point in points {
