@@ -19,7 +19,7 @@ impl<'a> Streamed<'a> {
         let tiling = plan(bench, &problem, &job)?;
         let workspace = Workspace::new(bench, job, tiling.workspace_bytes(&problem))?;
         let schedule = tiling.schedule(&problem);
-        let pace = pace(&problem, &schedule, &job.speeds)
+        let pace = pace(&problem, &schedule, &job.speeds, PacedCopy::WORD)
             .filter(|_| PacedCopy::runs_on(&bench.gpu.device));
         Ok(Self { tiling, schedule, pace, workspace })
     }

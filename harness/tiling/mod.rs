@@ -10,7 +10,7 @@ mod tests;
 mod tiles;
 
 pub(crate) use cache::Cache;
-pub(crate) use pace::{WORD, pace};
+pub(crate) use pace::pace;
 pub(crate) use schedule::{Lane, Op, Operand, Part, Schedule, Tile};
 pub(crate) use search::plan;
 pub(crate) use simulate::Speeds;

@@ -5,15 +5,18 @@
 
 use super::{Op, Problem, Schedule, Speeds};
 
-/// A paced copy moves this many bytes at a time, aligned.
-pub(crate) const WORD: u64 = 16;
 /// Copies out go this much faster than they must, to make up for the gaps between them.
 const HEADROOM: f64 = 1.1;
 
-/// Bytes a second, where holding copies out back may help and they can be paced.
-pub(crate) fn pace(problem: &Problem, schedule: &Schedule, speeds: &Speeds) -> Option<f64> {
+/// Bytes a second, where holding copies out back may help and they are whole `word`s of bytes.
+pub(crate) fn pace(
+    problem: &Problem,
+    schedule: &Schedule,
+    speeds: &Speeds,
+    word: u64,
+) -> Option<f64> {
     let Problem { shape, batch, element, .. } = *problem;
-    let is_whole_words = (shape.m * element).is_multiple_of(WORD);
+    let is_whole_words = (shape.m * element).is_multiple_of(word);
     let is_contiguous = |op| !matches!(op, Op::Store(tile) if tile.part.rows < shape.m);
     let can_pace = is_whole_words && schedule.steps.iter().all(|step| is_contiguous(step.op));
 

@@ -166,7 +166,7 @@ fn a_compute_bound_plan_hides_nearly_all_of_its_copies() {
 fn c_is_paced_only_in_a_batch_that_the_link_bounds() {
     let rate = |shape: Shape, batch, flops, budget| {
         let (problem, speeds) = (Problem { shape, batch, ..square(1, 4) }, speeds(flops));
-        pace(&problem, &plan(&problem, budget, &speeds).unwrap().schedule(&problem), &speeds)
+        pace(&problem, &plan(&problem, budget, &speeds).unwrap().schedule(&problem), &speeds, 16)
     };
     let shape = Shape::square(2048);
     // C is a third of what shares the two-way rate.
