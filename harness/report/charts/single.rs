@@ -57,6 +57,10 @@ pub(super) fn lay_out(study: &Study, point: &Point, quantity: Quantity) -> Optio
     };
     let mut caption = caption(study, format!("{title} of {}", timed(study)), spread_note(study));
     caption.subject.push(outcome::size(point));
+    if floor.is_some() && point.cells.values().any(|cell| cell.origins.len() > 1) {
+        let note = "Each run is held to its own floor, and the shares are their medians. The line is one run's.";
+        caption.notes.push(note.to_owned());
+    }
     if point.cells.values().any(outcome::beat_its_floor) {
         caption.notes.push(outcome::FLOOR_BEATEN.to_owned());
     }
