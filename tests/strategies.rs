@@ -146,8 +146,7 @@ fn a_batch_on_a_slow_link_sends_c_home_paced_only_if_that_is_faster() {
                 .fault("cuMemcpyHtoDAsync", When::LargerThan(64 << 10), delay(20))
                 .fault("cuMemcpyDtoHAsync", When::Always, delay(15))
                 .fault("cuLaunchKernel", When::Always, delay(launch));
-            let run =
-                cleanly(&rig, "run --shape 8x5x64 --batch 6 --strategies streamed --budget 2s");
+            let run = cleanly(&rig, "run --shape 8x5x64 --batch 6 --strategies streamed");
             let row = run.row("streamed", 5);
             assert_eq!((row.status(), row.number("moved_out_bytes")), ("ok", 6.0 * 160.0));
             assert_eq!(row.text("detail").contains("C paced"), is_paced, "{row:?}");
