@@ -55,16 +55,17 @@ pub(super) const FLOOR_BEATEN: &str =
     "A run beat its floor, so its measured rates were too low, and shares of the floor flatter.";
 
 pub(super) fn beat_its_floor(cell: &Cell) -> bool {
-    let beat =
-        |row: &Row| row.first.zip(row.floor_s).is_some_and(|(first, floor)| first.median < floor);
-    cell.origins.iter().any(|(_, row)| beat(row))
+    shares(cell, |row| row.floor_s).iter().any(|&share| share > 1.0)
 }
 
 /// A yardstick's time over the case's. Each run is held to its own yardstick.
 pub(super) fn share(cell: &Cell, yardstick: fn(&Row) -> Option<f64>) -> Option<f64> {
+    median(&shares(cell, yardstick))
+}
+
+fn shares(cell: &Cell, yardstick: fn(&Row) -> Option<f64>) -> Vec<f64> {
     let ran = cell.origins.iter().filter(|(_, row)| row.status == Status::Ok);
-    let shares = ran.filter_map(|(_, row)| Some(yardstick(row)? / row.first?.median));
-    median(&shares.collect::<Vec<_>>())
+    ran.filter_map(|(_, row)| Some(yardstick(row)? / row.first?.median)).collect()
 }
 
 pub(super) fn interval(figure: Figure) -> Option<String> {

@@ -16,13 +16,16 @@ pub(crate) fn pace(
     word: u64,
 ) -> Option<f64> {
     let Problem { shape, batch, element, .. } = *problem;
-    let is_whole_words = (shape.m * element).is_multiple_of(word);
-    let is_contiguous = |op| !matches!(op, Op::Store(tile) if tile.part.rows < shape.m);
-    let can_pace = is_whole_words && schedule.steps.iter().all(|step| is_contiguous(step.op));
-
+    let is_strided = |op| matches!(op, Op::Store(tile) if tile.part.rows < shape.m);
+    if batch <= 1
+        || !(shape.m * element).is_multiple_of(word)
+        || schedule.steps.iter().any(|step| is_strided(step.op))
+    {
+        return None;
+    }
     let (inward, outward) = schedule.moved();
     let copying = speeds.link.least_seconds(inward as f64, outward as f64);
     let is_link_bound = copying > shape.flops() * batch as f64 / speeds.flops;
     let rate = HEADROOM * outward as f64 / copying;
-    (batch > 1 && can_pace && is_link_bound && rate < speeds.link.outward).then_some(rate)
+    (is_link_bound && rate < speeds.link.outward).then_some(rate)
 }
