@@ -150,9 +150,27 @@ fn a_batch_on_a_slow_link_sends_c_home_paced_only_if_that_is_faster() {
             let row = run.row("streamed", 5);
             assert_eq!((row.status(), row.number("moved_out_bytes")), ("ok", 6.0 * 160.0));
             assert_eq!(row.text("detail").contains("C paced"), is_paced, "{row:?}");
-            assert!(rig.count("cuLaunchKernel") > 0);
+            assert_eq!(row.text("detail").contains("after trying pacing"), !is_paced, "{row:?}");
         }
     }
+}
+
+#[test]
+fn the_two_way_rate_counts_what_a_paced_copy_gets_through() {
+    let slow = Fault::Delay(Duration::from_millis(60));
+    let rig = || small(Device::Hopper).fault("cuMemcpyDtoHAsync", When::LargerThan(4096), slow);
+    let two_way_over_out = |rig: Rig| {
+        let run = cleanly(&rig, "run --shape 8x5x64 --batch 6 --strategies streamed");
+        assert_eq!(run.rows[0].status(), "ok");
+        let machine = std::fs::read(run.place.runs()[0].join("machine.json")).unwrap();
+        let machine: serde_json::Value = serde_json::from_slice(&machine).unwrap();
+        let rate = |name: &str| machine["link_rates"][name].as_f64().unwrap();
+        rate("duplex") / rate("outward")
+    };
+    assert!(two_way_over_out(rig()) > 4.0);
+    // A driver without its compiler still measures, at full speed.
+    let no_compiler = Fault::Error(221);
+    assert!(two_way_over_out(rig().fault("cuModuleLoadData", When::Always, no_compiler)) < 4.0);
 }
 
 #[test]

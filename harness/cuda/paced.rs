@@ -1,7 +1,7 @@
 //! A copy that keeps to a given rate, which the copy engines cannot.
 
 use super::kernel::Kernel;
-use super::{Device, Error, Gpu, Result, Stream, View};
+use super::{Error, Gpu, Result, Stream, View};
 use std::sync::Arc;
 
 /// Few and small, so that a GEMM can run beside them.
@@ -16,11 +16,10 @@ impl PacedCopy {
     /// It moves this many bytes at a time, aligned.
     pub const WORD: u64 = 16;
 
-    pub fn runs_on(device: &Device) -> bool {
-        device.can_map_host && device.compute_capability.0 >= 5
-    }
-
     pub fn load(gpu: &Arc<Gpu>) -> Result<Self> {
+        if !gpu.device.can_map_host || gpu.device.compute_capability.0 < 5 {
+            return Err(Error::Unsupported("pacing needs Maxwell and mapped host memory"));
+        }
         Kernel::load(gpu, include_str!("paced.ptx"), c"paced_copy").map(Self)
     }
 

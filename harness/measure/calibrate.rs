@@ -1,16 +1,14 @@
-//! The machine's ceilings: the link, and GEMM on resident matrices.
+//! The machine's ceilings: GEMM on resident matrices, and the floor that it and the link give.
 
 use super::{Station, inputs};
 use crate::case::{Case, Dtype};
-use crate::cuda::{Block, Gemm, Result, Side, Stream};
+use crate::cuda::{Block, Gemm, Result, Side};
 use crate::hardware::LinkRates;
 use crate::record::Workload;
-use crate::strategy::pin_quickly;
 use crate::tiling::{Operand, Speeds};
 use serde::{Deserialize, Serialize};
 use std::time::Instant;
 
-const LINK_BYTES: u64 = 256 << 20;
 const LARGEST_SIDE: u64 = 16384;
 /// Sizes double until a GEMM takes this many seconds.
 const LONG_ENOUGH: f64 = 0.03;
@@ -75,25 +73,8 @@ impl Station {
         Ok(run(best, flops)? * flops)
     }
 
-    fn link_rates(&self) -> Result<LinkRates> {
-        let (bench, gpu) = (&self.bench, &self.bench.gpu);
-        let bytes = LINK_BYTES.min(gpu.free_bytes()? / 16).max(1);
-        let host = pin_quickly(gpu, 2 * bytes)?;
-        let device = Block::device(gpu, 2 * bytes)?;
-        let copy = |stream: &Stream, offset, to| {
-            stream.copy(host.range(offset, bytes)?, device.range(offset, bytes)?, to)
-        };
-        let inward = || copy(&bench.inward, 0, Side::Device);
-        let outward = || copy(&bench.outward, bytes, Side::Host);
-        Ok(LinkRates {
-            inward: bytes as f64 / self.fastest(4, inward)?,
-            outward: bytes as f64 / self.fastest(4, outward)?,
-            duplex: 2.0 * bytes as f64 / self.fastest(4, || inward().and_then(|()| outward()))?,
-        })
-    }
-
     /// The least of `count` times, after one untimed run.
-    fn fastest(&self, count: usize, queue: impl Fn() -> Result<()>) -> Result<f64> {
+    pub(super) fn fastest(&self, count: usize, queue: impl Fn() -> Result<()>) -> Result<f64> {
         let time = || {
             let start = Instant::now();
             queue()?;

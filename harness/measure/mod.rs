@@ -5,6 +5,7 @@ mod calibrate;
 mod case;
 mod inputs;
 mod limits;
+mod link;
 mod monitor;
 mod reference;
 mod timer;

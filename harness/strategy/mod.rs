@@ -97,7 +97,8 @@ impl Bench {
         loaded(cell, || Narrow::load(&self.gpu, dtype))
     }
 
-    fn paced_copy(&self) -> Result<&PacedCopy> {
+    /// An error where the GPU cannot run it, or the driver cannot compile it.
+    pub fn paced_copy(&self) -> Result<&PacedCopy> {
         loaded(&self.paced_copy, || PacedCopy::load(&self.gpu))
     }
 

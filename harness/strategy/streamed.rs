@@ -20,7 +20,7 @@ impl<'a> Streamed<'a> {
         let workspace = Workspace::new(bench, job, tiling.workspace_bytes(&problem))?;
         let schedule = tiling.schedule(&problem);
         let pace = pace(&problem, &schedule, &job.speeds, PacedCopy::WORD)
-            .filter(|_| PacedCopy::runs_on(&bench.gpu.device));
+            .filter(|_| bench.paced_copy().is_ok());
         Ok(Self { tiling, schedule, pace, workspace })
     }
 }
@@ -56,7 +56,11 @@ impl Trial for Streamed<'_> {
     }
 
     fn detail(&self) -> String {
-        let paced = self.workspace.pace.map(|rate| format!(", C paced at {:.1} GB/s", rate / 1e9));
-        format!("{}{}; {}", self.tiling, paced.unwrap_or_default(), self.workspace.host.pinning())
+        let pacing = match (self.workspace.pace, self.pace) {
+            (Some(rate), _) => format!(", C paced at {:.1} GB/s", rate / 1e9),
+            (None, Some(_)) => ", C at full speed after trying pacing".to_owned(),
+            (None, None) => String::new(),
+        };
+        format!("{}{pacing}; {}", self.tiling, self.workspace.host.pinning())
     }
 }
