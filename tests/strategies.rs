@@ -7,6 +7,9 @@ use fake_cuda::{Device, Fault, Rig, When};
 use std::time::Duration;
 use support::{COPYING, EVERY_STRATEGY, MANAGED, MIB, Record, cleanly, oversub, small};
 
+/// What a driver installed without its PTX compiler answers.
+const NO_COMPILER: Fault = Fault::Error(221);
+
 /// What each device lacks, written down apart from the program's own table.
 fn is_unsupported(device: Device, row: &Record) -> bool {
     let (strategy, dtype) = (row.strategy(), row.text("dtype"));
@@ -141,16 +144,19 @@ fn a_batch_past_capacity_moves_each_matrix_once() {
 fn a_batch_on_a_slow_link_sends_c_home_paced_only_if_that_is_faster() {
     let delay = |milliseconds| Fault::Delay(Duration::from_millis(milliseconds));
     for device in [Device::Hopper, Device::Maxwell] {
-        for (launch, is_paced) in [(0, true), (40, false)] {
+        for (symbol, fault, detail) in [
+            ("cuLaunchKernel", delay(0), "C paced"),
+            ("cuLaunchKernel", delay(40), "C at full speed after trying pacing"),
+            ("cuModuleLoadData", NO_COMPILER, "C at full speed (cuModuleLoadData"),
+        ] {
             let rig = small(device)
                 .fault("cuMemcpyHtoDAsync", When::LargerThan(64 << 10), delay(20))
                 .fault("cuMemcpyDtoHAsync", When::Always, delay(15))
-                .fault("cuLaunchKernel", When::Always, delay(launch));
+                .fault(symbol, When::Always, fault);
             let run = cleanly(&rig, "run --shape 8x5x64 --batch 6 --strategies streamed");
             let row = run.row("streamed", 5);
             assert_eq!((row.status(), row.number("moved_out_bytes")), ("ok", 6.0 * 160.0));
-            assert_eq!(row.text("detail").contains("C paced"), is_paced, "{row:?}");
-            assert_eq!(row.text("detail").contains("after trying pacing"), !is_paced, "{row:?}");
+            assert!(row.text("detail").contains(detail), "{row:?}");
         }
     }
 }
@@ -168,9 +174,7 @@ fn the_two_way_rate_counts_what_a_paced_copy_gets_through() {
         rate("duplex") / rate("outward")
     };
     assert!(two_way_over_out(rig()) > 4.0);
-    // A driver without its compiler still measures, at full speed.
-    let no_compiler = Fault::Error(221);
-    assert!(two_way_over_out(rig().fault("cuModuleLoadData", When::Always, no_compiler)) < 4.0);
+    assert!(two_way_over_out(rig().fault("cuModuleLoadData", When::Always, NO_COMPILER)) < 4.0);
 }
 
 #[test]

@@ -2,15 +2,21 @@
 
 use super::pipeline::{Workspace, plan};
 use super::{Bench, Job, Matrices, Movement, Trial};
-use crate::cuda::{PacedCopy, Result};
+use crate::cuda::{Error, PacedCopy, Result};
 use crate::tiling::{Schedule, Tiling, pace};
 
 pub(super) struct Streamed<'a> {
     tiling: Tiling,
     schedule: Schedule,
-    /// Tried beside full speed, since what it gains depends on the host.
-    pace: Option<f64>,
+    pacing: Pacing,
     workspace: Workspace<'a>,
+}
+
+enum Pacing {
+    Pointless,
+    Unavailable(Error),
+    /// Bytes a second, tried beside full speed, since what it gains depends on the host.
+    Tried(f64),
 }
 
 impl<'a> Streamed<'a> {
@@ -19,9 +25,13 @@ impl<'a> Streamed<'a> {
         let tiling = plan(bench, &problem, &job)?;
         let workspace = Workspace::new(bench, job, tiling.workspace_bytes(&problem))?;
         let schedule = tiling.schedule(&problem);
-        let pace = pace(&problem, &schedule, &job.speeds, PacedCopy::WORD)
-            .filter(|_| bench.paced_copy().is_ok());
-        Ok(Self { tiling, schedule, pace, workspace })
+        let pacing = match pace(&problem, &schedule, &job.speeds, PacedCopy::WORD) {
+            Some(rate) => {
+                bench.paced_copy().map_or_else(Pacing::Unavailable, |_| Pacing::Tried(rate))
+            }
+            None => Pacing::Pointless,
+        };
+        Ok(Self { tiling, schedule, pacing, workspace })
     }
 }
 
@@ -47,19 +57,23 @@ impl Trial for Streamed<'_> {
     }
 
     fn variants(&self) -> usize {
-        1 + usize::from(self.pace.is_some())
+        1 + usize::from(matches!(self.pacing, Pacing::Tried(_)))
     }
 
     fn choose(&mut self, variant: usize) -> Result<()> {
-        self.workspace.pace = self.pace.filter(|_| variant > 0);
+        self.workspace.pace = match self.pacing {
+            Pacing::Tried(rate) if variant > 0 => Some(rate),
+            _ => None,
+        };
         Ok(())
     }
 
     fn detail(&self) -> String {
-        let pacing = match (self.workspace.pace, self.pace) {
+        let pacing = match (self.workspace.pace, &self.pacing) {
             (Some(rate), _) => format!(", C paced at {:.1} GB/s", rate / 1e9),
-            (None, Some(_)) => ", C at full speed after trying pacing".to_owned(),
-            (None, None) => String::new(),
+            (None, Pacing::Tried(_)) => ", C at full speed after trying pacing".to_owned(),
+            (None, Pacing::Unavailable(error)) => format!(", C at full speed ({error})"),
+            (None, Pacing::Pointless) => String::new(),
         };
         format!("{}{pacing}; {}", self.tiling, self.workspace.host.pinning())
     }
