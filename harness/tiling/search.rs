@@ -12,6 +12,8 @@ const SEARCH_GEMMS: u64 = 200_000;
 /// A batch is steady by this many matrices, and the rest is extrapolated.
 const SIMULATED_BATCH: u64 = 3;
 const KERNEL_SIDE: u64 = 256;
+/// Sizes tried beside a likely one, which is enough to meet a full wave.
+const MOST_STEPS: u64 = 16;
 
 /// The fastest tiling whose workspace is at most `budget` bytes, if there is one.
 pub(crate) fn plan(problem: &Problem, budget: u64, speeds: &Speeds) -> Option<Tiling> {
@@ -59,8 +61,7 @@ fn candidates(problem: &Problem, budget: u64, speeds: &Speeds) -> Vec<Tiling> {
                     // Shorter blocks than memory allows help only where B is cheap to send again.
                     let shorter = if m > 2 * n { 4 } else { 1 };
                     for tiling in heights.iter().map(tall).filter(fits).step_by(3).take(shorter) {
-                        let filled = fill_waves(tiling, n, speeds);
-                        tilings.push(if fits(&filled) { filled } else { tiling });
+                        tilings.push(fill_waves(tiling, problem.shape, speeds, fits));
                     }
                 }
             }
@@ -81,13 +82,27 @@ fn splits(length: u64, smallest: u64) -> Vec<u64> {
     sizes
 }
 
-/// Narrows the panels with A kept by up to a quarter, to the width that best fills the GPU's last wave.
-fn fill_waves(tiling: Tiling, n: u64, speeds: &Speeds) -> Tiling {
-    let best = |width: u64| {
-        let narrower = (0..=width / 4 / KERNEL_SIDE).rev().map(|steps| width - steps * KERNEL_SIDE);
-        let efficiency = |width: &u64| speeds.efficiency(tiling.rows, *width);
-        narrower.max_by(|a, b| efficiency(a).total_cmp(&efficiency(b))).unwrap_or(width)
+/// Makes blocks up to an eighth taller, and the panels with A kept up to a quarter narrower, so that
+/// they best fill the GPU's last wave. `tiling` must fit.
+fn fill_waves(
+    tiling: Tiling,
+    shape: Shape,
+    speeds: &Speeds,
+    fits: impl Fn(&Tiling) -> bool,
+) -> Tiling {
+    let Shape { m, n, k } = shape;
+    let Some(widest) = tiling.kept_width.map(|width| width.min(n - tiling.lead)) else {
+        return tiling;
     };
-    let kept_width = tiling.kept_width.map(|width| best(width.min(n - tiling.lead)));
-    Tiling { kept_width, ..tiling }
+    let steps =
+        |length: u64| (0..=(length / KERNEL_SIDE).min(MOST_STEPS)).map(|step| step * KERNEL_SIDE);
+    let heights = steps((tiling.rows / 8).min(m - tiling.rows)).map(|more| tiling.rows + more);
+    let nearby = heights.flat_map(|rows| steps(widest / 4).map(move |less| (rows, widest - less)));
+    let timed = nearby.map(|(rows, width)| {
+        let panel = |rows| speeds.multiplying(rows, width, k);
+        let per_column = ((m / rows) as f64 * panel(rows) + panel(m % rows)) / width as f64;
+        (per_column, Tiling { rows, kept_width: Some(width), ..tiling })
+    });
+    let best = timed.filter(|(_, tiling)| fits(tiling)).min_by(|a, b| a.0.total_cmp(&b.0));
+    best.map_or(tiling, |(_, tiling)| tiling)
 }

@@ -1,6 +1,6 @@
 //! How long a schedule should take. It only ranks plans: no figure from here is ever reported.
 
-use super::{Lane, Op, Schedule, Tile};
+use super::{Lane, Op, Part, Schedule, Tile};
 use crate::case::Shape;
 use crate::hardware::LinkRates;
 
@@ -8,7 +8,7 @@ use crate::hardware::LinkRates;
 const LATENCY: f64 = 5e-6;
 /// A column of a strided copy costs about as much as this many more bytes.
 const COLUMN_BYTES: f64 = 300.0;
-// The next five are fitted to cuBLAS 13 on an H100. They steer the choice between plans that the
+// The rest are fitted to cuBLAS 13 on an H100. They steer the choice between plans that the
 // measured rates cannot tell apart.
 /// Seconds to write an element of C, or to add to it, beyond multiplying.
 const EPILOGUE: f64 = 1.5e-12;
@@ -19,9 +19,18 @@ const SHORT_DEPTH: u64 = 8192;
 const WIDE: [(u64, f64); 2] = [(8192, 0.96), (3584, 0.98)];
 /// The same for a C with more elements than this.
 const LARGE: (u64, f64) = (1 << 28, 0.98);
-
-/// Tiles of C that cuBLAS gives to one multiprocessor, with their speed relative to the largest.
-const KERNEL_TILES: [(u64, u64, f64); 3] = [(128, 256, 1.0), (128, 128, 0.93), (64, 64, 0.6)];
+/// Seconds for an element of each part of a sum that cuBLAS splits along k.
+const SPLIT_EPILOGUE: f64 = 4e-12;
+/// The work that cuBLAS gives to one multiprocessor: rows and columns of C, the parts into which k
+/// is split, and the speed as a share of the resident rate.
+const KERNELS: [(u64, u64, u64, f64); 6] = [
+    (128, 256, 1, 1.0),
+    (128, 128, 1, 0.93),
+    (64, 64, 1, 0.6),
+    (256, 128, 3, 0.995),
+    (256, 128, 4, 0.995),
+    (256, 128, 5, 0.995),
+];
 
 /// What was measured of the machine.
 #[derive(Debug, Clone, Copy)]
@@ -33,16 +42,19 @@ pub(crate) struct Speeds {
 }
 
 impl Speeds {
-    /// The share of the resident rate that a GEMM reaches, given that its last wave may not fill the GPU.
-    pub(super) fn efficiency(&self, rows: u64, columns: u64) -> f64 {
-        let efficiencies = KERNEL_TILES.map(|(height, width, speed)| {
-            let tiles = rows.div_ceil(height) * columns.div_ceil(width);
-            let slots = tiles.next_multiple_of(self.multiprocessors.max(1));
-            speed * rows as f64 * columns as f64 / (slots as f64 * (height * width) as f64)
-        });
+    /// Seconds of multiplying in a GEMM, given that its last wave may not fill the GPU.
+    pub(super) fn multiplying(&self, rows: u64, columns: u64, depth: u64) -> f64 {
         let wide = WIDE.into_iter().find(|&(most, _)| columns > most);
         let slower = wide.or((rows * columns > LARGE.0).then_some(LARGE));
-        slower.map_or(1.0, |(_, share)| share) * efficiencies.into_iter().fold(0.0, f64::max)
+        let rate = self.flops * slower.map_or(1.0, |(_, share)| share);
+        let times = KERNELS.map(|(height, width, splits, speed)| {
+            let pieces = rows.div_ceil(height) * columns.div_ceil(width) * splits;
+            let slots = pieces.next_multiple_of(self.multiprocessors.max(1));
+            let area = slots as f64 * (height * width) as f64;
+            let summing = if splits > 1 { SPLIT_EPILOGUE } else { 0.0 };
+            area * (2.0 * depth as f64 / splits as f64 / (speed * rate) + summing)
+        });
+        times.into_iter().fold(f64::INFINITY, f64::min)
     }
 
     /// Seconds for a step with the machine to itself.
@@ -52,9 +64,8 @@ impl Speeds {
             (tile.bytes() as f64 + gaps as f64 * COLUMN_BYTES) / rate
         };
         let compute = |c: Tile, depth: u64, epilogue: f64| {
-            let area = c.part.rows as f64 * c.part.columns as f64;
-            let rate = self.flops * self.efficiency(c.part.rows, c.part.columns);
-            area * (2.0 * depth as f64 / rate + epilogue)
+            let Part { rows, columns, .. } = c.part;
+            self.multiplying(rows, columns, depth) + rows as f64 * columns as f64 * epilogue
         };
         LATENCY
             + match op {

@@ -152,11 +152,14 @@ impl Builder<'_> {
 
     /// A panel of C, with the block's rows of A already on the device.
     fn direct(&mut self, part: Part, kept: Tile) {
-        let Problem { shape: Shape { k, .. }, element, longest_depth, .. } = *self.problem;
+        let Problem { shape: Shape { m, n, k }, element, longest_depth, .. } = *self.problem;
         let panel = self.layout.panel_b.take(Part { row: 0, rows: k, ..part }, element);
         let c = self.layout.panel_c.take(part, element);
         self.load_c(c);
-        let step = k.div_ceil(k.div_ceil(longest_depth)).next_multiple_of(RAMP_UNIT);
+        // Summing a block's last panel in halves lets the next block's A arrive during the second.
+        let hands_over = element > 2 && part.column + part.columns == n && part.row + part.rows < m;
+        let chunks = k.div_ceil(longest_depth).max(1 + u64::from(hands_over));
+        let step = k.div_ceil(chunks).next_multiple_of(RAMP_UNIT);
         for (start, depth) in pieces(0, k, step) {
             let offset = panel.offset + start * part.columns * element;
             let b = Tile { part: Part { row: start, rows: depth, ..part }, offset, element };
