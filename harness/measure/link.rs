@@ -6,9 +6,12 @@ use crate::hardware::LinkRates;
 use crate::strategy::pin_quickly;
 
 const LINK_BYTES: u64 = 256 << 20;
-/// Paced copies out: their quarters of the copy in, and their speed as a multiple of the one that
-/// would only match the best two-way rate so far.
-const PACED_TRIALS: [(u64, f64); 4] = [(2, 1.05), (2, 1.15), (3, 1.05), (3, 1.15)];
+/// Paced copies out are these many quarters of the copy in beside them.
+const PACED_QUARTERS: [u64; 2] = [2, 3];
+/// Paces tried for each, up to one that keeps level with a copy in at full speed.
+const PACES: u32 = 6;
+/// A paced copy starts a little late, and has to make that up.
+const HEADROOM: f64 = 1.03;
 
 impl Station {
     pub(super) fn link_rates(&self) -> Result<LinkRates> {
@@ -29,15 +32,17 @@ impl Station {
         };
         // Where a copy out starves the copy in, more gets through when it is held back.
         let Ok(paced) = bench.paced_copy() else { return Ok(rates) };
-        for (quarters, headroom) in PACED_TRIALS {
-            let out = bytes / 4 * quarters;
+        let unpaced = rates.duplex;
+        for out in PACED_QUARTERS.map(|quarters| bytes / 4 * quarters) {
+            let (from, to) = (device.range(bytes, out)?, host.range(bytes, out)?);
             let both = (bytes + out) as f64;
-            let pace = headroom * rates.duplex * out as f64 / both;
-            let seconds = self.fastest(2, || {
-                inward()?;
-                paced.run(&bench.outward, device.range(bytes, out)?, host.range(bytes, out)?, pace)
-            })?;
-            rates.duplex = rates.duplex.max(both / seconds);
+            let most = rates.inward * both / bytes as f64;
+            for step in 1..=PACES {
+                let aim = unpaced + (most - unpaced) * f64::from(step) / f64::from(PACES);
+                let pace = HEADROOM * aim * out as f64 / both;
+                let copy = || inward().and_then(|()| paced.run(&bench.outward, from, to, pace));
+                rates.duplex = rates.duplex.max(both / self.fastest(1, copy)?);
+            }
         }
         Ok(rates)
     }
