@@ -16,7 +16,7 @@ const EPILOGUE: f64 = 1.5e-12;
 const SHORT_EPILOGUE: f64 = 8e-12;
 const SHORT_DEPTH: u64 = 8192;
 /// A C with more columns than these often gets a slower kernel, and reaches this share of the rate.
-const WIDE: [(u64, f64); 2] = [(8192, 0.96), (3584, 0.98)];
+const WIDE: [(u64, f64); 2] = [(8192, 0.96), (3328, 0.98)];
 /// The same for a C with more elements than this.
 const LARGE: (u64, f64) = (1 << 28, 0.98);
 /// Seconds for an element of each part of a sum that cuBLAS splits along k.

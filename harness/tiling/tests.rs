@@ -163,6 +163,27 @@ fn a_compute_bound_plan_hides_nearly_all_of_its_copies() {
 }
 
 #[test]
+fn blocks_are_uneven_where_equal_ones_would_leave_waves_part_empty() {
+    let (problem, speeds) = (square(32768, 4), speeds(54e12));
+    let tiling = plan(&problem, 15 * GIB / 4, &speeds).unwrap();
+    let resident = problem.shape.flops() / speeds.flops;
+    assert!(search::seconds(&tiling, &problem, &speeds) < 1.025 * resident, "{tiling}");
+    assert!(tiling.rows < 32768 && 32768 % tiling.rows != 0, "{tiling}");
+}
+
+#[test]
+fn the_next_blocks_a_arrives_while_the_last_panel_is_still_multiplied() {
+    let tiling = Tiling { rows: 512, lead: 256, depth: 256, kept_width: Some(256), ramped: true };
+    let steps = tiling.schedule(&square(1024, 4)).steps;
+    let is_next_a = |op| matches!(op, Op::Load(Operand::A, a) if a.part.row > 0);
+    let load = steps.iter().position(|step| is_next_a(step.op)).unwrap();
+    let last_gemm = steps[..load].iter().rposition(|step| step.op.lane() == Lane::Compute);
+    assert!(steps[..=load].iter().all(|step| {
+        step.op.lane() != Lane::In || step.after[Lane::Compute as usize] < last_gemm
+    }));
+}
+
+#[test]
 fn c_is_paced_only_in_a_batch_that_the_link_bounds() {
     let rate = |shape: Shape, batch, flops, budget| {
         let (problem, speeds) = (Problem { shape, batch, ..square(1, 4) }, speeds(flops));
