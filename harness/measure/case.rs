@@ -19,6 +19,11 @@ const LONG: f64 = 0.02;
 /// Above this many seconds, loading kernels hardly shows, so a warm-up counts as a sample.
 const VERY_LONG: f64 = 1.0;
 
+/// How many times a warm-up runs a case that takes `seconds`. Variants are compared once loaded.
+pub(crate) fn warm_up_runs(variants: usize, seconds: f64) -> usize {
+    if variants > 1 && seconds <= VERY_LONG { 2 * variants } else { variants }
+}
+
 /// A request to measure.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Order {
@@ -215,13 +220,13 @@ impl Sampler<'_> {
     }
 
     fn try_variant(&mut self, trial: &mut dyn Trial, variant: usize) -> Result<Sample, Fault> {
-        let is_search = trial.variants() > 1;
-        if is_search {
+        let variants = trial.variants();
+        if variants > 1 {
             trial.choose(variant)?;
         }
         let phased = trial.movement() == Movement::Staged;
         let sample = self.first(trial, Timing::First, phased)?;
-        if is_search && sample.seconds <= VERY_LONG {
+        if warm_up_runs(variants, sample.seconds) > variants {
             return self.first(trial, Timing::First, false);
         }
         Ok(sample)

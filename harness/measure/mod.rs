@@ -11,7 +11,7 @@ mod reference;
 mod timer;
 
 pub(crate) use calibrate::Rates;
-pub(crate) use case::{Measured, Order};
+pub(crate) use case::{Measured, Order, warm_up_runs};
 pub(crate) use limits::limits;
 pub(crate) use monitor::Monitor;
 pub(crate) use timer::{Fault, Timer};

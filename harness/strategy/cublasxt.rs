@@ -5,7 +5,7 @@ use crate::case::{Shape, Strategy};
 use crate::cuda::{Error, Result, Xt};
 
 /// A GEMM longer than this many seconds gets the shorter search.
-const LONG_GEMM: f64 = 5.0;
+pub(super) const LONG_GEMM: f64 = 5.0;
 
 pub(super) struct CublasXt<'a> {
     bench: &'a Bench,
@@ -33,6 +33,10 @@ impl<'a> CublasXt<'a> {
     }
 }
 
+pub(super) fn most_blocks(is_long: bool) -> usize {
+    if is_long { 3 } else { 6 }
+}
+
 /// Powers of two near the size that suits the shape and the memory, and sizes that split it evenly.
 fn blocks_to_try(shape: Shape, largest: u64, is_long: bool) -> Vec<u64> {
     let side = shape.m.max(shape.n);
@@ -40,10 +44,8 @@ fn blocks_to_try(shape: Shape, largest: u64, is_long: bool) -> Vec<u64> {
     let even =
         |limit: u64| side.div_ceil(side.div_ceil(limit.max(1))).next_multiple_of(128).min(largest);
     let power = 1 << largest.min(16384).ilog2();
-    let mut blocks = vec![power, even(power), even(largest)];
-    if !is_long {
-        blocks.extend([power / 2, even(power / 2), power / 4]);
-    }
+    let mut blocks = vec![power, even(power), even(largest), power / 2, even(power / 2), power / 4];
+    blocks.truncate(most_blocks(is_long));
     blocks.retain(|&block| block >= largest.min(256));
     blocks.sort_unstable();
     blocks.dedup();

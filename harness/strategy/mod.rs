@@ -63,6 +63,15 @@ pub(crate) trait Trial {
     }
 }
 
+/// The most that `Trial::variants` can be, for a case that takes `seconds`.
+pub(crate) fn most_variants(case: Case, seconds: f64) -> usize {
+    match case.strategy {
+        Strategy::CublasXt => cublasxt::most_blocks(seconds > cublasxt::LONG_GEMM),
+        Strategy::Streamed if case.batch > 1 => 2,
+        _ => 1,
+    }
+}
+
 /// When a trial's data crosses the link.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Movement {

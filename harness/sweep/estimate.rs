@@ -2,8 +2,9 @@
 //! by the strategy's last measured size, and none is ever recorded as a figure.
 
 use crate::case::{Case, Dtype, Strategy};
-use crate::measure::Rates;
+use crate::measure::{Rates, warm_up_runs};
 use crate::record::{Row, Workload};
+use crate::strategy::most_variants;
 use std::collections::BTreeMap;
 
 /// Bytes a second at which the host writes inputs and checks C.
@@ -58,12 +59,7 @@ impl Estimator {
         let host = case.bytes() as f64 / HOST_RATE;
         let (setup, first) = (setup * by_setup, first * by_first);
         let sample = first + host;
-        let warm_ups = match case.strategy {
-            Strategy::CublasXt if first > 5.0 => 2.0,
-            Strategy::CublasXt => 5.0,
-            Strategy::Streamed if case.batch > 1 => 1.0,
-            _ => 0.0,
-        };
+        let warm_ups = (warm_up_runs(most_variants(case, first), first) - 1) as f64;
         let is_restreamed = !case.strategy.must_fit() && !case.strategy.is_managed();
         let with_steady = if is_restreamed { 1.0 } else { 2.0 };
         let round = |samples: f64| setup + sample * (warm_ups + samples * with_steady);
