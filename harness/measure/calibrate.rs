@@ -40,7 +40,7 @@ impl Rates {
 impl Station {
     pub fn calibrate(&self, dtype: Dtype) -> Result<Rates> {
         let link = self.link_rates()?;
-        let matrices = self.resident(dtype)?;
+        let matrices = self.resident(dtype, self.bench.gpu.free_bytes()? / 4)?;
         let (mut n, mut flops) = (128.min(matrices.side), 0f64);
         loop {
             let seconds = self.fastest(2, || matrices.multiply(n))?;
@@ -55,7 +55,8 @@ impl Station {
     /// Seconds for `flops` operations on resident matrices with no pause, at the better of two
     /// sizes. A GPU at its power limit is slower over seconds than in calibration.
     pub(super) fn sustained(&self, dtype: Dtype, flops: f64) -> Result<f64> {
-        let matrices = self.resident(dtype)?;
+        // Smaller squares are slower, which would flatter the case, so these take nearly all the room.
+        let matrices = self.resident(dtype, self.bench.workspace_budget()? / 3)?;
         let run = |n: u64, flops: f64| -> Result<f64> {
             let each = 2.0 * (n as f64).powi(3);
             let count = (flops / each).round().max(1.0);
@@ -84,10 +85,10 @@ impl Station {
         (0..count).try_fold(f64::INFINITY, |least, _| Ok(least.min(time()?)))
     }
 
-    /// Random values, since a GPU multiplies zeros faster.
-    fn resident(&self, dtype: Dtype) -> Result<Resident<'_>> {
+    /// Matrices of at most `bytes` each. Random values, since a GPU multiplies zeros faster.
+    fn resident(&self, dtype: Dtype, bytes: u64) -> Result<Resident<'_>> {
         let gpu = &self.bench.gpu;
-        let fitting = (gpu.free_bytes()? / 4 / dtype.bytes()).isqrt();
+        let fitting = (bytes / dtype.bytes()).isqrt();
         let side = 1 << fitting.clamp(1, LARGEST_SIDE).ilog2();
         let matrix = side * side * dtype.bytes();
         let mut values = Block::pinned(gpu, (2 * matrix).min(16 << 20))?;

@@ -112,7 +112,7 @@ impl Bench {
     }
 
     /// Device memory for tiles: what is free, less room for the kernels that cuBLAS has yet to load.
-    fn workspace_budget(&self) -> Result<u64> {
+    pub fn workspace_budget(&self) -> Result<u64> {
         let free = self.gpu.free_bytes()?;
         Ok(free - (free / 16).min(512 << 20))
     }
