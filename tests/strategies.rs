@@ -144,15 +144,16 @@ fn a_batch_past_capacity_moves_each_matrix_once() {
 fn a_batch_on_a_slow_link_sends_c_home_paced_only_if_that_is_faster() {
     let delay = |milliseconds| Fault::Delay(Duration::from_millis(milliseconds));
     for device in [Device::Hopper, Device::Maxwell] {
-        for (symbol, fault, detail) in [
-            ("cuLaunchKernel", delay(0), "C paced"),
-            ("cuLaunchKernel", delay(40), "C at full speed after trying pacing"),
-            ("cuModuleLoadData", NO_COMPILER, "C at full speed (cuModuleLoadData"),
+        for (symbol, when, fault, detail) in [
+            // Calibration launches 24 and each run 5, so this spoils the first run that is compared.
+            ("cuLaunchKernel", When::Nth(31), delay(500), "C paced"),
+            ("cuLaunchKernel", When::Always, delay(40), "C at full speed after trying pacing"),
+            ("cuModuleLoadData", When::Always, NO_COMPILER, "C at full speed (cuModuleLoadData"),
         ] {
             let rig = small(device)
                 .fault("cuMemcpyHtoDAsync", When::LargerThan(64 << 10), delay(20))
                 .fault("cuMemcpyDtoHAsync", When::Always, delay(15))
-                .fault(symbol, When::Always, fault);
+                .fault(symbol, when, fault);
             let run = cleanly(&rig, "run --shape 8x5x64 --batch 6 --strategies streamed");
             let row = run.row("streamed", 5);
             assert_eq!((row.status(), row.number("moved_out_bytes")), ("ok", 6.0 * 160.0));

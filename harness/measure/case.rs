@@ -18,10 +18,18 @@ use std::time::Instant;
 const LONG: f64 = 0.02;
 /// Above this many seconds, loading kernels hardly shows, so a warm-up counts as a sample.
 const VERY_LONG: f64 = 1.0;
+/// Up to this many seconds, one sample can be off by more than variants differ.
+const NOISY: f64 = 0.25;
 
-/// How many times a warm-up runs a case that takes `seconds`. Variants are compared once loaded.
+/// How many times a warm-up runs each variant of a case that takes `seconds`.
 pub(crate) fn warm_up_runs(variants: usize, seconds: f64) -> usize {
-    if variants > 1 && seconds <= VERY_LONG { 2 * variants } else { variants }
+    if variants == 1 || seconds > VERY_LONG {
+        1
+    } else if seconds > NOISY {
+        2
+    } else {
+        4
+    }
 }
 
 /// A request to measure.
@@ -219,6 +227,7 @@ impl Sampler<'_> {
         Ok(())
     }
 
+    /// The median run once its kernels are loaded.
     fn try_variant(&mut self, trial: &mut dyn Trial, variant: usize) -> Result<Sample, Fault> {
         let variants = trial.variants();
         if variants > 1 {
@@ -226,10 +235,11 @@ impl Sampler<'_> {
         }
         let phased = trial.movement() == Movement::Staged;
         let sample = self.first(trial, Timing::First, phased)?;
-        if warm_up_runs(variants, sample.seconds) > variants {
-            return self.first(trial, Timing::First, false);
-        }
-        Ok(sample)
+        let mut loaded = (1..warm_up_runs(variants, sample.seconds))
+            .map(|_| self.first(trial, Timing::First, false))
+            .collect::<Result<Vec<_>, _>>()?;
+        loaded.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        Ok(loaded.get(loaded.len() / 2).copied().unwrap_or(sample))
     }
 
     /// The phases and steady times that go with the `first` samples from index `firsts` on.

@@ -59,7 +59,8 @@ impl Estimator {
         let host = case.bytes() as f64 / HOST_RATE;
         let (setup, first) = (setup * by_setup, first * by_first);
         let sample = first + host;
-        let warm_ups = (warm_up_runs(most_variants(case, first), first) - 1) as f64;
+        let variants = most_variants(case, first);
+        let warm_ups = (variants * warm_up_runs(variants, first) - 1) as f64;
         let is_restreamed = !case.strategy.must_fit() && !case.strategy.is_managed();
         let with_steady = if is_restreamed { 1.0 } else { 2.0 };
         let round = |samples: f64| setup + sample * (warm_ups + samples * with_steady);
