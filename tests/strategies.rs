@@ -7,6 +7,8 @@ use fake_cuda::{Device, Fault, Rig, When};
 use std::time::Duration;
 use support::{COPYING, EVERY_STRATEGY, MANAGED, MIB, Record, cleanly, oversub, small};
 
+/// Paced copies that measure the link, for each number type.
+const CALIBRATION_LAUNCHES: usize = 24;
 /// What a driver installed without its PTX compiler answers.
 const NO_COMPILER: Fault = Fault::Error(221);
 
@@ -113,7 +115,10 @@ fn splitting_k_rounds_a_16_bit_product_once() {
     let arguments = "run --shape 8x8x20001 --capacity 16KiB --dtype f16,bf16 --strategies streamed";
     let run = cleanly(&rig, arguments);
     assert!(run.rows.iter().all(|row| row.status() == "ok"), "{:?}", run.rows);
-    assert!(rig.count("cublasGemmEx") > 30 * rig.count("cuLaunchKernel").max(1));
+    assert!(
+        rig.count("cublasGemmEx")
+            > 30 * (rig.count("cuLaunchKernel") - 2 * CALIBRATION_LAUNCHES).max(1)
+    );
 }
 
 #[test]
@@ -145,8 +150,8 @@ fn a_batch_on_a_slow_link_sends_c_home_paced_only_if_that_is_faster() {
     let delay = |milliseconds| Fault::Delay(Duration::from_millis(milliseconds));
     for device in [Device::Hopper, Device::Maxwell] {
         for (symbol, when, fault, detail) in [
-            // Calibration launches 24 and each run 5, so this spoils the first run that is compared.
-            ("cuLaunchKernel", When::Nth(31), delay(500), "C paced"),
+            // Each run launches 5, so this spoils the first run that is compared.
+            ("cuLaunchKernel", When::Nth(CALIBRATION_LAUNCHES as u64 + 7), delay(500), "C paced"),
             ("cuLaunchKernel", When::Always, delay(40), "C at full speed after trying pacing"),
             ("cuModuleLoadData", When::Always, NO_COMPILER, "C at full speed (cuModuleLoadData"),
         ] {
