@@ -14,11 +14,8 @@ const RUN: &str = "run --sizes 8 --strategies device";
 
 /// The last two digits of each run's card, which are the fake's number for it.
 fn cards(place: &Place) -> Vec<usize> {
-    let mut cards = Vec::from_iter(place.runs().iter().map(|run| {
-        let machine = std::fs::read(run.join("machine.json")).unwrap();
-        let machine: serde_json::Value = serde_json::from_slice(&machine).unwrap();
-        machine["card"].as_str().unwrap()[6..].parse::<usize>().unwrap()
-    }));
+    let card = |machine: serde_json::Value| machine["card"].as_str().unwrap()[6..].parse().unwrap();
+    let mut cards = Vec::from_iter(place.machines().into_iter().map(card));
     cards.sort_unstable();
     cards
 }

@@ -174,8 +174,7 @@ fn the_two_way_rate_counts_what_a_paced_copy_gets_through() {
     let two_way_over_out = |rig: Rig| {
         let run = cleanly(&rig, "run --shape 8x5x64 --batch 6 --strategies streamed");
         assert_eq!(run.rows[0].status(), "ok");
-        let machine = std::fs::read(run.place.runs()[0].join("machine.json")).unwrap();
-        let machine: serde_json::Value = serde_json::from_slice(&machine).unwrap();
+        let machine = &run.place.machines()[0];
         let rate = |name: &str| machine["link_rates"][name].as_f64().unwrap();
         rate("duplex") / rate("outward")
     };

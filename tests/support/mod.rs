@@ -86,6 +86,12 @@ impl Place {
         machines.map(|file| file.path().parent().unwrap().to_owned()).collect()
     }
 
+    /// Every run's `machine.json`.
+    pub fn machines(&self) -> Vec<serde_json::Value> {
+        let read = |run: PathBuf| std::fs::read(run.join("machine.json")).unwrap();
+        self.runs().into_iter().map(|run| serde_json::from_slice(&read(run)).unwrap()).collect()
+    }
+
     /// The rows of one file of every run.
     pub fn records(&self, file: &str) -> Vec<Record> {
         let read =
