@@ -1,4 +1,4 @@
-//! Choosing tile sizes: every likely tiling that fits is simulated, and the fastest wins.
+//! Choosing tile sizes: the likely tilings that fit are simulated, simplest first, and the fastest wins.
 
 use super::{Problem, Speeds, Tiling};
 use crate::model::Shape;
@@ -9,6 +9,10 @@ const USUAL_GEMMS: u64 = 256;
 const MOST_GEMMS: u64 = 1_000_000;
 /// Simulated GEMMs for all candidates together, which bounds the time that planning takes.
 const SEARCH_GEMMS: u64 = 200_000;
+/// Planning is part of setup, so it also stops at this share of the best plan's time.
+const PLANNING_SHARE: f64 = 0.05;
+/// About the seconds that simulating one GEMM takes. A clock would make the plan vary.
+const SIMULATING: f64 = 1e-6;
 /// A batch is steady by this many matrices, and the rest is extrapolated.
 const SIMULATED_BATCH: u64 = 3;
 const KERNEL_SIDE: u64 = 256;
@@ -32,14 +36,18 @@ pub(crate) fn plan(problem: &Problem, budget: u64, speeds: &Speeds) -> Option<Ti
     tilings.sort_by_key(gemms);
     let fewest = gemms(tilings.first()?);
     let most = USUAL_GEMMS.max(fewest.saturating_mul(4)).min(MOST_GEMMS / problem.batch);
-    let mut searched = 0;
-    let affordable = tilings.into_iter().take_while(|tiling| {
-        let before = searched;
-        searched = gemms(tiling).saturating_add(before);
-        gemms(tiling) <= most && before < SEARCH_GEMMS
-    });
-    let timed = affordable.map(|tiling| (seconds(&tiling, problem, speeds), tiling));
-    timed.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, tiling)| tiling)
+    let (mut searched, mut least, mut best) = (0, f64::INFINITY, None);
+    for tiling in tilings.into_iter().take_while(|tiling| gemms(tiling) <= most) {
+        let time = seconds(&tiling, problem, speeds);
+        if best.is_none() || time < least {
+            (least, best) = (time, Some(tiling));
+        }
+        searched += gemms(&tiling);
+        if searched >= SEARCH_GEMMS || searched as f64 * SIMULATING > PLANNING_SHARE * least {
+            break;
+        }
+    }
+    best
 }
 
 pub(super) fn seconds(tiling: &Tiling, problem: &Problem, speeds: &Speeds) -> f64 {
@@ -52,7 +60,7 @@ pub(super) fn seconds(tiling: &Tiling, problem: &Problem, speeds: &Speeds) -> f6
     last + (last - before) * (problem.batch - SIMULATED_BATCH) as f64
 }
 
-fn candidates(problem: &Problem, budget: u64, speeds: &Speeds) -> Vec<Tiling> {
+pub(super) fn candidates(problem: &Problem, budget: u64, speeds: &Speeds) -> Vec<Tiling> {
     let Shape { m, n, k } = problem.shape;
     let smallest = ((budget / problem.element).isqrt() / 16).clamp(1, KERNEL_SIDE);
     let [heights, widths, mut depths] = [m, n, k].map(|length| splits(length, smallest));

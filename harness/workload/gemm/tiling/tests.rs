@@ -163,6 +163,21 @@ fn a_compute_bound_plan_hides_nearly_all_of_its_copies() {
 }
 
 #[test]
+fn stopping_the_search_early_costs_a_plan_under_one_percent() {
+    for (flops, element) in [(53e12, 4), (370e12, 4), (700e12, 2)] {
+        for (n, budget) in [(2519, GIB), (4096, GIB), (8192, GIB), (16384, GIB), (23040, 4 * GIB)] {
+            let (problem, speeds) = (square(n, element), speeds(flops));
+            let seconds = |tiling: &Tiling| search::seconds(tiling, &problem, &speeds);
+            let all = search::candidates(&problem, budget, &speeds);
+            let usual = all.iter().filter(|tiling| tiling.gemms(problem.shape) <= 256);
+            let least = usual.map(seconds).fold(f64::MAX, f64::min);
+            let chosen = seconds(&plan(&problem, budget, &speeds).unwrap());
+            assert!(chosen < 1.01 * least, "{n} at {flops}: {chosen} against {least}");
+        }
+    }
+}
+
+#[test]
 fn blocks_are_uneven_where_equal_ones_would_leave_waves_part_empty() {
     let (problem, speeds) = (square(32768, 4), speeds(54e12));
     let tiling = plan(&problem, 15 * GIB / 4, &speeds).unwrap();
