@@ -6,8 +6,11 @@ use super::{Device, Error, Gpu, Result, Side};
 use crate::model::MemoryClass;
 use cudarc::driver::sys::CUdeviceptr;
 
-/// The host's share is spread over the range, so that the link and device memory work at once.
-const STRIPES: u64 = 256;
+/// The host's share is spread over the range, so that the link and device memory work at once. An
+/// H100 reads this many device pages while the link serves the loads in flight. Narrower stripes gain
+/// nothing, and slow random reads.
+const DEVICE_PAGES_IN_STRIPE: u64 = 48;
+const MOST_STRIPES: u64 = 256;
 
 /// CUDA 12.2 added host locations to cuMemCreate.
 const OLDEST_VERSION: i32 = 12020;
@@ -188,7 +191,7 @@ impl Spill {
 
 /// Runs of pages in order of address: device, host, device and so on, each side's as even as can be.
 fn stripes(on_device: u64, on_host: u64) -> impl Iterator<Item = (Side, u64)> {
-    let count = on_device.min(on_host).clamp(1, STRIPES);
+    let count = on_device.div_ceil(DEVICE_PAGES_IN_STRIPE).min(on_host).clamp(1, MOST_STRIPES);
     let share =
         move |pages: u64, stripe: u64| pages * (stripe + 1) / count - pages * stripe / count;
     (0..count)
@@ -209,10 +212,12 @@ mod tests {
 
     #[test]
     fn stripes_give_each_side_its_pages_in_even_runs_that_alternate() {
-        for (device, host) in [(0, 1), (7, 0), (1, 9), (2048, 41), (2048, 2048), (40_000, 4001)] {
+        for (device, host, count) in
+            [(0, 1, 1), (7, 0, 1), (1, 9, 2), (2048, 41, 82), (2048, 2048, 86), (40_000, 4001, 512)]
+        {
             let runs: Vec<_> = stripes(device, host).collect();
             assert!(runs.is_sorted_by(|a, b| a.0 != b.0), "{device}, {host}");
-            assert_eq!(runs.len() as u64, (2 * device.min(host).min(STRIPES)).max(1));
+            assert_eq!(runs.len(), count);
             for (side, pages) in [(Side::Device, device), (Side::Host, host)] {
                 let own = || runs.iter().filter(|run| run.0 == side).map(|run| run.1);
                 assert_eq!(own().sum::<u64>(), pages);
