@@ -19,7 +19,7 @@ const VERY_LONG: f64 = 1.0;
 const NOISY: f64 = 0.25;
 /// Below this many seconds, a case needs this many more warm-ups before its times stop falling.
 const TINY: (f64, usize) = (1e-3, 2);
-/// Samples of `steady` in a round, where it is the headline and takes little time.
+/// Samples of `steady` in a round, where it is the headline. Past `NOISY` there are fewer in proportion.
 const STEADY_SAMPLES: usize = 11;
 /// Samples this cheap are worth a small overrun, so that their figure has a spread.
 const CHEAP_SAMPLE: f64 = 0.6;
@@ -252,8 +252,9 @@ impl Sampler<'_> {
             self.result.row.remark("the budget left no time for steady");
             return Ok(());
         }
-        let is_cheap_headline = self.round.case.workload.is_steady() && self.last.0 <= NOISY;
-        let count = if is_cheap_headline { STEADY_SAMPLES } else { firsts.len() } as u32;
+        let affordable = STEADY_SAMPLES as f64 * (NOISY / self.last.0).min(1.0);
+        let wanted = if self.round.case.workload.is_steady() { affordable as usize } else { 0 };
+        let count = wanted.max(firsts.len()) as u32;
         let primed = self.last.0 <= VERY_LONG;
         let times = trial.timer.steady(&mut *trial.placement, count, primed, &|| report(None))?;
         let throttled = self.testbed.monitor.is_throttled();
