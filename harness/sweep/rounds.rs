@@ -11,6 +11,8 @@ use crate::model::{
 
 /// A round whose estimate was low may take this many times its allowance to get its samples.
 const MOST_OVERRUN: f64 = 3.0;
+/// The most seconds of a run's spare time that go to a case in a close call.
+const MOST_EXTRA: f64 = 5.0;
 /// Seconds of silence that any case is allowed, and the multiple of its slowest step on top.
 const PATIENCE: (f64, f64) = (30.0, 10.0);
 /// The same where the driver pages past capacity, which others have found hundreds of times slower.
@@ -24,6 +26,8 @@ pub(super) struct Pending {
     rates: Rates,
     estimate: Estimate,
     allowance: f64,
+    /// Time beyond its allowance, while it may be in a close call.
+    extra: f64,
     samples: Samples,
     /// Chosen by its first round in this worker.
     variant: Option<usize>,
@@ -35,12 +39,13 @@ pub(super) struct Pending {
 
 impl Pending {
     pub fn new(row: Row, rates: Rates, estimate: Estimate, allowance: f64, shared: bool) -> Self {
-        let (samples, variant, spent, last_round) = Default::default();
+        let (extra, samples, variant, spent, last_round) = Default::default();
         Self {
             row,
             rates,
             estimate,
             allowance,
+            extra,
             samples,
             variant,
             spent,
@@ -73,16 +78,26 @@ impl Pending {
     /// Short cases that have settled go on while others at their size have not, to share their drift.
     fn is_finished(&self, all_settled: bool) -> bool {
         let rounds = self.samples.rounds();
-        let is_spent = rounds >= MOST_ROUNDS || self.spent + self.last_round > self.allowance;
-        rounds > 0
-            && (is_spent || all_settled || self.samples.is_long() && self.samples.is_settled())
+        let is_spent = |seconds| rounds >= MOST_ROUNDS || self.spent + self.last_round > seconds;
+        if self.extra > 0.0 && self.samples.short_job().is_some() {
+            return is_spent(self.allowance + self.extra);
+        }
+        let is_settled = all_settled || self.samples.is_long() && self.samples.is_settled();
+        rounds > 0 && (is_spent(self.allowance) || is_settled)
     }
 }
 
 impl Sweep<'_> {
-    /// Gives each of `cases` its row.
-    pub(super) fn interleave(&mut self, mut cases: Vec<Pending>, end: f64) -> anyhow::Result<()> {
+    /// Gives each of `cases` its row. Close calls may take half of the `spare` seconds.
+    pub(super) fn interleave(
+        &mut self,
+        mut cases: Vec<Pending>,
+        end: f64,
+        spare: f64,
+    ) -> anyhow::Result<()> {
         let mut random = fastrand::Rng::with_seed(self.settings.seed);
+        let extra = (spare / 2.0 / cases.len() as f64).clamp(0.0, MOST_EXTRA);
+        cases.iter_mut().for_each(|case| case.extra = extra);
         if cases.iter().any(Pending::crosses_the_link_each_pass) {
             // A shared host's link drifts, and a floor from a slow moment would flatter these.
             if let Ok(link) = self.workers.attempt(Worker::link)? {
@@ -106,6 +121,11 @@ impl Sweep<'_> {
                     self.workers.dismiss()?;
                     cases.iter_mut().for_each(|case| case.variant = None);
                 }
+            }
+            let reach = Samples::close_call(cases.iter().map(|case| &case.samples));
+            for case in &mut cases {
+                let contends = case.samples.short_job().is_some_and(|job| Some(job) <= reach);
+                case.extra = if contends { extra } else { 0.0 };
             }
             let all_settled = cases.iter().all(|case| case.samples.is_settled());
             for case in

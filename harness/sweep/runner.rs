@@ -206,7 +206,9 @@ impl Sweep<'_> {
                 }
             }
         }
-        self.interleave(pending, end)
+        // The default sweep keeps its spare time for bisection and the curve.
+        let spare = if self.settings.default_sweep { 0.0 } else { self.remaining(end) - left };
+        self.interleave(pending, end, spare)
     }
 
     pub(super) fn record(&mut self, row: Row, samples: &[Sample]) -> anyhow::Result<()> {
