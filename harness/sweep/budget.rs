@@ -4,6 +4,8 @@ use super::estimate::Estimate;
 
 /// Samples past the third are worth this many times less than their cost says.
 const DIMINISHING: f64 = 10.0;
+/// Seconds that buy a tiny case enough rounds to outlast a change in the host's latency.
+const SEVERAL_ROUNDS: f64 = 0.1;
 /// Paging can ask for the whole budget, and its figures mean little without quick ones beside them.
 const TRIFLING_SHARE: f64 = 0.003;
 
@@ -23,7 +25,7 @@ pub(super) enum Priority {
 
 /// Seconds for each case, or `None` for one that must be skipped.
 ///
-/// A case's first sample, its three and all that are worth taking are bought in turn, the cheapest
+/// A case's first sample, its three, several rounds and all that are worth taking are bought in turn, the cheapest
 /// first. So a slow case never starves many quick ones, nor takes a far quicker one's spread.
 pub(super) fn allowances(cases: &[(Priority, Estimate)], mut remaining: f64) -> Vec<Option<f64>> {
     let mut steps = Vec::new();
@@ -34,6 +36,8 @@ pub(super) fn allowances(cases: &[(Priority, Estimate)], mut remaining: f64) -> 
     for (index, &(priority, Estimate { one, three, ample, .. })) in cases.iter().enumerate() {
         steps.push((if one < trifle { Priority::Trifling } else { priority }, one, index, one));
         steps.push((Priority::Ordinary, three, index, three));
+        let several = SEVERAL_ROUNDS.min(ample).max(three);
+        steps.push((Priority::Ordinary, several, index, several));
         steps.push((Priority::Ordinary, DIMINISHING * ample, index, ample));
     }
     steps.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
@@ -62,6 +66,13 @@ mod tests {
         assert_eq!(allowances(&cases, 12.0), [None, Some(3.0), Some(3.0)]);
         assert_eq!(allowances(&cases, 13.0), [Some(9.0), Some(2.0), Some(2.0)]);
         assert_eq!(allowances(&cases, 100.0), [Some(27.0), Some(3.0), Some(3.0)]);
+    }
+
+    #[test]
+    fn a_tiny_case_gets_several_rounds_before_a_slow_one_gets_a_sample() {
+        let tiny = (Ordinary, Estimate { first: 0.0, one: 0.001, three: 0.001, ample: 0.7 });
+        assert_eq!(allowances(&[case(Ordinary, 1.0), tiny], 1.05), [None, Some(0.7)]);
+        assert_eq!(allowances(&[case(Ordinary, 1.0), tiny], 1.15), [Some(1.0), Some(0.1)]);
     }
 
     #[test]
