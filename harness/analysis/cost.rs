@@ -1,8 +1,11 @@
 //! What is being minimised.
 
-use super::tie::{allow_for_few, bounds, order, scaled};
+use super::tie::{allow_for_few, apart, bounds, order, scaled};
 use crate::model::{Figure, Row, Status, Strategy, Workload};
 use std::fmt;
+
+/// Single samples of one setup differ by up to this factor.
+const SETUP_SCATTER: f64 = 1.25;
 
 /// A time that strategies are ranked by.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,11 +45,15 @@ pub(super) fn with_pooled_setup(
     (strategy, own): (Strategy, Times),
     run: &[(Strategy, Times)],
 ) -> Times {
-    let Some(setup) = own.setup.filter(|setup| setup.interval.is_some()) else { return own };
+    let Some(setup) = own.setup else { return own };
     let kinds = |own: Strategy| (own.properties().gpu_memory, own.properties().host_memory);
     let alike = run.iter().filter(|(other, _)| kinds(*other) == kinds(strategy));
-    let tied =
-        alike.filter_map(|(_, times)| times.setup).filter(|&other| order(setup, other).is_eq());
+    let ties = |other: &Figure| {
+        let is_single = setup.interval.and(other.interval).is_none();
+        order(setup, *other).is_eq()
+            || is_single && apart(setup.median, other.median) < SETUP_SCATTER.ln()
+    };
+    let tied = alike.filter_map(|(_, times)| times.setup).filter(ties);
     let (sum, count) = tied.fold((0.0, 0.0), |(sum, count), tied| (sum + tied.median, count + 1.0));
     let factor = if setup.median > 0.0 { sum / count / setup.median } else { 1.0 };
     Times { setup: Some(scaled(setup, factor)), ..own }
@@ -116,6 +123,19 @@ mod tests {
         let run = run.map(|(strategy, setup)| (strategy, times(setup)));
         let pooled = run.map(|own| with_pooled_setup(own, &run).setup.unwrap().median.round());
         assert_eq!(pooled, [16.0, 16.0, 18.0, 60.0]);
+    }
+
+    #[test]
+    fn single_setups_are_pooled_within_their_scatter() {
+        let pooled = |streamed: f64| {
+            let run = [(Strategy::Registered, 230.0), (Strategy::Streamed, streamed)];
+            let run = run.map(|(strategy, setup)| {
+                let [setup, first] = [setup, 1.0].map(Figure::without_spread);
+                (strategy, Times { setup: Some(setup), first, steady: None })
+            });
+            run.map(|own| with_pooled_setup(own, &run).setup.unwrap().median.round())
+        };
+        assert_eq!((pooled(276.0), pooled(300.0)), ([253.0; 2], [230.0, 300.0]));
     }
 
     #[test]
