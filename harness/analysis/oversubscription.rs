@@ -1,6 +1,7 @@
 //! How much slower a job gets as it outgrows device memory.
 
 use super::cost::{Cost, Times};
+use super::ranking::NEARBY;
 use super::series::{Key, Point, Series};
 use crate::model::{Case, Row, Strategy, median};
 use crate::record::Run;
@@ -74,7 +75,7 @@ fn curve<'a>(series: &Series<'a>) -> Option<Curve<'a>> {
     goes_past.then_some(Curve { key, runs, lines, floor })
 }
 
-/// The best time for a byte or an operation, at the largest size of a run that was resident.
+/// A run's best time for a byte or an operation when it was resident.
 fn resident_pace(run: &Run, key: Key) -> Option<f64> {
     let is_resident = |row: &&Row| {
         let Case { workload, dtype, shape, batch, strategy, .. } = row.case;
@@ -86,12 +87,22 @@ fn resident_pace(run: &Run, key: Key) -> Option<f64> {
     };
     let timed =
         run.rows.iter().filter(is_resident).filter_map(|row| Some((row.case, headline(row)?)));
-    let paces = timed.map(|(case, seconds)| (case, seconds / amount(case)));
-    // A size at which only strategies that cross the link ran shows no resident pace.
-    let paces = Vec::from_iter(paces);
-    let largest =
-        paces.iter().filter(|at| at.0.strategy.stays_on_device()).map(|at| at.0.bytes()).max()?;
-    paces.iter().filter(|at| at.0.bytes() == largest).map(|at| at.1).min_by(f64::total_cmp)
+    best_resident(
+        timed.map(|(case, seconds)| (case.strategy, case.bytes(), seconds / amount(case))),
+    )
+}
+
+/// The least of times that are comparable across sizes, each with its strategy and bytes.
+///
+/// It is taken at the largest size that stayed on the device. A strategy that skipped that size
+/// counts at its own largest nearby, or losing the best to the budget would flatter a slowdown.
+pub(super) fn best_resident(times: impl Iterator<Item = (Strategy, u64, f64)>) -> Option<f64> {
+    let times = Vec::from_iter(times);
+    let largest = times.iter().filter(|at| at.0.stays_on_device()).map(|at| at.1).max()?;
+    let is_nearby = |bytes: u64| bytes <= largest && bytes as f64 * NEARBY >= largest as f64;
+    let nearby = || times.iter().filter(|at| is_nearby(at.1));
+    let is_last = |at: &&(Strategy, u64, f64)| !nearby().any(|own| own.0 == at.0 && own.1 > at.1);
+    nearby().filter(is_last).map(|at| at.2).min_by(f64::total_cmp)
 }
 
 fn headline(row: &Row) -> Option<f64> {
@@ -137,6 +148,19 @@ mod tests {
         let runs = [host(1.0), host(8.0), no_resident_point];
         assert_eq!(slowdowns(&runs), [(2.0, 10.0)]);
         assert_eq!(curves(&group(&runs))[0].floor, [(0.5, 0.5), (2.0, 5.0)]);
+    }
+
+    #[test]
+    fn skipping_the_best_strategy_at_the_largest_resident_size_flatters_nothing() {
+        let best = |more: &[(Strategy, u64, f64)]| {
+            best_resident([(Device, 400, 3.0), (Device, 200, 1.0)].iter().chain(more).copied())
+        };
+        assert_eq!(best(&[]), Some(3.0));
+        assert_eq!(best(&[(Strategy::Streamed, 200, 2.0)]), Some(2.0));
+        assert_eq!(
+            best(&[(Strategy::Streamed, 99, 2.0), (Strategy::Streamed, 500, 2.0)]),
+            Some(3.0)
+        );
     }
 
     #[test]

@@ -8,6 +8,7 @@ use super::query::Job;
 use super::rule::FEW_COLUMNS;
 use crate::analysis::catalogue::nominal;
 use crate::analysis::cost::{Cost, Times};
+use crate::analysis::oversubscription::best_resident;
 use crate::analysis::ranking::{Origin, log_interpolate, share};
 use crate::analysis::series::{Point, Series};
 use crate::model::{Case, LinkRates, Rates, Strategy, Workload};
@@ -65,13 +66,14 @@ fn scale_figures(advisor: &Advisor, job: Job, choice: &Choice) -> Option<Predict
     };
     let others = advisor.series().filter(alike).filter(|own| own.key.family == key.family);
     let resident = [reading.series].into_iter().chain(others).find_map(|series| {
-        let resident = |point: &&Point| {
-            point.ratio().is_none_or(|ratio| ratio < 0.99)
-                && point.times().any(|(strategy, _)| strategy.stays_on_device())
-        };
-        let point = series.split_at_capacity().0.iter().rfind(resident)?;
-        let at = |(strategy, _)| scale(std::slice::from_ref(point), 0.0, strategy, None);
-        point.times().filter_map(at).min_by(f64::total_cmp)
+        let is_resident = |point: &&Point| point.ratio().is_none_or(|ratio| ratio < 0.99);
+        let points = series.split_at_capacity().0.iter().filter(is_resident);
+        best_resident(points.flat_map(|point| {
+            point.times().filter_map(move |(strategy, _)| {
+                let seconds = scale(std::slice::from_ref(point), 0.0, strategy, None)?;
+                Some((strategy, point.bytes, seconds))
+            })
+        }))
     });
     let caveat = (reading.step != Step::ThisJob).then_some(
         "The time is an estimate: those figures, scaled by this job's bytes and operations.",
