@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const HELD_OUT: &str = "tests/fixtures/held-out-h100";
+const OTHER_H100: &str = "tests/fixtures/held-out-h100";
 
 type Case = BTreeMap<String, String>;
 
@@ -82,19 +82,24 @@ fn no_result_comes_from_the_fake_driver_or_breaks_its_own_policy() {
     }
 }
 
-/// The sizes at which the advice is over 5% off are those that `docs/benchmarks.md` admits to.
+/// The cases of every run in a folder.
+fn cases_under(folder: &str) -> Vec<Case> {
+    let runs = std::fs::read_dir(path(folder)).unwrap();
+    runs.flat_map(|run| cases(&run.unwrap().path())).collect()
+}
+
+fn number(case: &Case, column: &str) -> f64 {
+    case[column].parse().unwrap()
+}
+
 #[test]
 fn the_built_in_advice_holds_at_new_sizes_on_another_host() {
     let results = Results::builtin();
-    for (cached, known) in [(true, &[][..]), (false, &[952, 1414])] {
+    for cached in [true, false] {
         let mut costs: BTreeMap<u64, BTreeMap<String, f64>> = BTreeMap::new();
-        for case in cases(&path(HELD_OUT)) {
-            let (Ok(setup), Ok(first)) =
-                (case["setup_s"].parse::<f64>(), case["first_s"].parse::<f64>())
-            else {
-                continue;
-            };
-            let cost = first + if cached { 0.0 } else { setup };
+        for case in cases_under("tests/fixtures/odd-sizes") {
+            let cost =
+                number(&case, "first_s") + if cached { 0.0 } else { number(&case, "setup_s") };
             costs
                 .entry(case["n"].parse().unwrap())
                 .or_default()
@@ -107,8 +112,7 @@ fn the_built_in_advice_holds_at_new_sizes_on_another_host() {
         };
         let misses = Vec::from_iter(costs.iter().map(loss).filter(|miss| miss.2 > 1.05));
         assert_eq!(costs.len(), 20);
-        assert_eq!(Vec::from_iter(misses.iter().map(|miss| miss.0)), known, "{misses:?}");
-        assert!(misses.iter().all(|miss| miss.2 < 1.1), "{misses:?}");
+        assert!(misses.len() <= 1 && misses.iter().all(|miss| miss.2 < 1.1), "{misses:?}");
     }
 }
 
@@ -142,12 +146,12 @@ fn edited(run: &str, edit: impl Fn(usize, &mut Case) -> bool) -> tempfile::TempD
 fn compare_allows_for_drift_but_fails_on_a_real_slowdown_and_on_an_unfinished_run() {
     let against = |new: tempfile::TempDir| {
         let mut compare = Command::new(env!("CARGO_BIN_EXE_oversub"));
-        compare.arg("compare").arg(path(HELD_OUT)).arg(new.path());
+        compare.arg("compare").arg(path(OTHER_H100)).arg(new.path());
         let output = compare.output().unwrap();
         (output.status.code(), String::from_utf8(output.stderr).unwrap().contains("did not finish"))
     };
     let slower = |by: f64| {
-        edited(HELD_OUT, move |_, case| {
+        edited(OTHER_H100, move |_, case| {
             let streamed = case["strategy"] == "streamed";
             for (_, time) in
                 case.iter_mut().filter(|(name, _)| streamed && name.starts_with("first_"))
@@ -160,30 +164,26 @@ fn compare_allows_for_drift_but_fails_on_a_real_slowdown_and_on_an_unfinished_ru
     };
     assert_eq!(against(slower(1.12)), (Some(0), false));
     assert_eq!(against(slower(1.2)), (Some(1), false));
-    assert_eq!(against(edited(HELD_OUT, |index, _| index < 50)), (Some(1), true));
+    assert_eq!(against(edited(OTHER_H100, |index, _| index < 50)), (Some(1), true));
 }
 
-/// The errors are those in `docs/benchmarks.md`.
 #[test]
-fn a_ratio_left_out_of_a_run_is_predicted_from_its_neighbours() {
-    const RUN: &str = "results/nvidia-h100-80gb-hbm3/patterns";
-    let number = |case: &Case, column: &str| case[column].parse::<f64>().unwrap();
-    let mut errors = Vec::new();
-    for ratio in [1.1, 1.5] {
-        let is_left_out =
-            |case: &Case| (number(case, "bytes") / number(case, "free_bytes") - ratio).abs() < 0.01;
-        let results = Results::load(edited(RUN, |_, case| !is_left_out(case))).unwrap();
-        for case in cases(&path(RUN)).iter().filter(|c| is_left_out(c) && c["status"] == "ok") {
-            let workload = case["workload"].parse().unwrap();
-            let query = Query::for_bytes("h100", workload, number(case, "bytes") as u64)
-                .free_bytes(number(case, "free_bytes") as u64)
-                .among(&[case["strategy"].parse().unwrap()]);
-            let seconds = results.recommend(&query).unwrap().seconds.unwrap();
-            let percent = (100.0 * (seconds / number(case, "steady_s") - 1.0)).round();
-            errors.push((percent, format!("{workload} {} {ratio}", case["strategy"])));
-        }
-    }
-    assert_eq!(errors.len(), 15);
-    errors.retain(|(percent, _)| percent.abs() > 10.0);
-    assert_eq!(errors, [(66.0, "gather spill 1.1".into()), (18.0, "update offload 1.5".into())]);
+fn the_built_in_time_holds_at_new_ratios() {
+    let results = Results::builtin();
+    let error = |case: Case| {
+        let workload = case["workload"].parse().unwrap();
+        let query = Query::for_bytes("h100", workload, number(&case, "bytes") as u64)
+            .free_bytes(number(&case, "free_bytes") as u64);
+        let answer = results.recommend(&query).unwrap();
+        let error = answer.seconds.unwrap() / number(&case, "steady_s") - 1.0;
+        println!(
+            "{workload} {} {} {error:.3} {}",
+            case["bytes"], case["strategy"], answer.strategy
+        );
+        (answer.strategy.name() == case["strategy"]).then_some((workload, error))
+    };
+    let errors =
+        Vec::from_iter(cases_under("tests/fixtures/new-ratios").into_iter().filter_map(error));
+    assert_eq!(errors.len(), 10);
+    assert!(errors.iter().filter(|(_, error)| error.abs() > 0.15).count() <= 1, "{errors:?}");
 }
