@@ -33,6 +33,17 @@ fn the_readmes_table_is_the_one_that_defaults_prints() {
     assert!(printed.contains("H100") && readme.contains(&table), "run scripts/refresh");
 }
 
+/// Runs with no resident point have more GEMMs past capacity, but give no slowdown.
+#[test]
+fn the_readmes_headline_is_the_reports_and_has_no_gaps() {
+    let mut report = Command::new(env!("CARGO_BIN_EXE_oversub"));
+    report.arg("report").arg(path("results")).args(["--markdown", "headline"]);
+    let printed = String::from_utf8(report.output().unwrap().stdout).unwrap();
+    let readme = std::fs::read_to_string(path("README.md")).unwrap();
+    assert!(printed.contains("| gemm") && readme.contains(&printed), "run scripts/refresh");
+    assert!(!printed.contains("| not measured |"), "{printed}");
+}
+
 #[test]
 fn recommend_defaults_and_the_changes_of_winner_name_the_same_strategies() {
     let json = |verb: &str, flags: &[&str]| -> Value {
@@ -176,10 +187,6 @@ fn the_built_in_time_holds_at_new_ratios() {
             .free_bytes(number(&case, "free_bytes") as u64);
         let answer = results.recommend(&query).unwrap();
         let error = answer.seconds.unwrap() / number(&case, "steady_s") - 1.0;
-        println!(
-            "{workload} {} {} {error:.3} {}",
-            case["bytes"], case["strategy"], answer.strategy
-        );
         (answer.strategy.name() == case["strategy"]).then_some((workload, error))
     };
     let errors =

@@ -8,7 +8,7 @@ use crate::analysis::crossover::{self, Kind};
 use crate::analysis::managed::{self, ManagedDefault};
 use crate::analysis::models::{self, Model};
 use crate::analysis::oversubscription;
-use crate::analysis::series::{Key, Point, Series};
+use crate::analysis::series::{Key, Series};
 use crate::analysis::slow_cards::{self, SlowCard};
 use crate::model::{Bytes, ComputeCapability, Row, Status, Strategy, Workload};
 use crate::record::{Run, Source, slug};
@@ -143,10 +143,12 @@ impl<'a> Section<'a> {
         })
     }
 
-    /// For each workload, the curve with the most figures past capacity. Memory-bound ones lead.
+    /// For each workload, the curve with the most points past capacity. Memory-bound ones lead.
     pub fn fullest_curves(&self) -> Vec<&Findings<'a>> {
-        let figures =
-            |it: &Findings| it.series.split_at_capacity().1.iter().flat_map(Point::times).count();
+        let figures = |it: &Findings| {
+            let points = it.curve.iter().flat_map(|curve| curve.lines.values().flatten());
+            points.filter(|point| point.ratio > 1.0).count()
+        };
         let curves = self.series.iter().filter(|it| it.curve.is_some());
         let curves = curves.sorted_by_key(|it| {
             let Key { workload, family, .. } = *it.key();
