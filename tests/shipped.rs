@@ -128,6 +128,21 @@ fn the_built_in_advice_holds_at_new_sizes_on_another_host() {
 }
 
 #[test]
+fn data_that_fits_is_given_plain_device_memory() {
+    let results = Results::builtin();
+    for workload in ["scan", "update", "gather", "gemv"] {
+        for bytes in [1 << 30, 3 << 30, 40 << 30] {
+            let query = Query::for_bytes("h100", workload.parse().unwrap(), bytes);
+            let name = results.recommend(&query).unwrap().strategy.name();
+            assert!(
+                ["device", "pinned", "registered"].contains(&name),
+                "{workload} {bytes} {name}"
+            );
+        }
+    }
+}
+
+#[test]
 fn an_answer_claims_to_count_setup_only_where_it_was_measured() {
     for (gpu, claim) in [("tesla-t4", "setup left out"), ("h100", "setup counted")] {
         let mut recommend = Command::new(env!("CARGO_BIN_EXE_oversub"));

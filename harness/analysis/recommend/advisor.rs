@@ -11,6 +11,7 @@ use crate::analysis::series::{Point, Series};
 use crate::analysis::tie::apart;
 use crate::model::{Dtype, Strategy, Workload};
 use crate::record::Source;
+use std::ops::RangeInclusive;
 
 /// Answers any number of jobs for one GPU and cost.
 pub(crate) struct Advisor<'a> {
@@ -165,7 +166,10 @@ impl<'a> Advisor<'a> {
                 None => (bytes, Step::NearestSize),
             }
         };
-        let around = ranking.around(wanted, fits)?;
+        let mut around = ranking.around(wanted, fits)?;
+        if fits {
+            around = self.with_plain_memory(ranking, around, job, is_like)?;
+        }
         let bytes = wanted.clamp(ranking.bytes(*around.start()), ranking.bytes(*around.end()));
         let mut standing = ranking.between(&around, bytes);
         let points = &series.points[around];
@@ -188,6 +192,28 @@ impl<'a> Advisor<'a> {
         let gap = apart(bytes, wanted) + columns_apart;
         let read = Reading { series, points, bytes, standing, step, gap, is_like, only_resident };
         usable.then_some(read)
+    }
+
+    /// `around`, or a smaller size if only `spill` and `offload` ran there. Where data fits they are
+    /// device memory with more to set up, and running alone is no reason to choose them elsewhere.
+    fn with_plain_memory(
+        &self,
+        ranking: &Ranking,
+        around: RangeInclusive<usize>,
+        job: Job,
+        is_like: bool,
+    ) -> Option<RangeInclusive<usize>> {
+        let has_other = |&index: &usize| {
+            ranking.standings[index].costs.keys().any(|own| !own.moves_only_the_excess())
+        };
+        let is_plain = |&own: &Strategy| own.must_fit() && self.allows(own, job, true);
+        let sizes = ranking.bytes(*around.start())..=ranking.bytes(*around.end());
+        let ran_here =
+            is_like && sizes.contains(&(job.bytes() as f64)) && !has_other(around.start());
+        if ran_here || has_other(around.end()) || !self.among.iter().any(is_plain) {
+            return Some(around);
+        }
+        (0..*around.end()).rfind(has_other).map(|index| index..=index)
     }
 
     /// The bytes around which the choice for a single GEMM may jump.
