@@ -31,6 +31,15 @@ fn memory_that_others_take_is_no_leak_and_refuses_no_later_round() {
 }
 
 #[test]
+fn a_ballast_takes_what_a_compositor_frees_meanwhile() {
+    let rig = small(Device::Hopper).compositor(128 << 10);
+    let sizes = Vec::from_iter((8..40).map(|n| n.to_string())).join(",");
+    let run = cleanly(&rig, &format!("run --capacity 256KiB --sizes {sizes} --strategies device"));
+    let over = run.rows.iter().filter(|row| row.number("free_bytes") > f64::from(256 << 10));
+    assert!(over.count() <= 4 && run.rows.len() == 32);
+}
+
+#[test]
 fn spare_chunks_do_not_flatter_the_ratio() {
     let rig = small(Device::Hopper).chunk_batch(BATCH);
     let sizes = "--capacity 256KiB --sizes 16,140,152 --budget 5s";

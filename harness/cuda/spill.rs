@@ -7,8 +7,8 @@ use crate::model::MemoryClass;
 use cudarc::driver::sys::CUdeviceptr;
 
 /// The host's share is spread over the range, so that the link and device memory work at once. An
-/// H100 reads this many device pages while the link serves the loads in flight. Narrower stripes gain
-/// nothing, and slow random reads.
+/// H100 reads about this many device pages while the link serves the loads in flight. Narrower stripes
+/// gain nothing, and slow random reads.
 const DEVICE_PAGES_IN_STRIPE: u64 = 48;
 const MOST_STRIPES: u64 = 256;
 

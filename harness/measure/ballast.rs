@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 /// The driver hands out large allocations in pages of this size.
 const PAGE: u64 = 2 << 20;
+/// Times that it takes what is still over capacity, since a compositor can free memory meanwhile.
+const TOP_UPS: usize = 6;
 
 /// Why `device` must never have one, if it must not.
 pub(crate) fn no_ballast(device: &Device) -> Option<&'static str> {
@@ -29,7 +31,7 @@ impl Ballast {
             free = gpu.free_bytes()?;
         }
         // Most goes in one block and the rest in another, so that drift moves only the small one.
-        for rest in [(target / 16).max(PAGE), 0] {
+        for rest in [(target / 16).max(PAGE)].into_iter().chain([0; TOP_UPS]) {
             if free > target.saturating_add(rest) {
                 self.0.push(Block::device(gpu, free - target - rest)?);
                 if target + rest < gpu.spare_chunks() {
