@@ -23,11 +23,16 @@ fn cases(run: &Path) -> Vec<Case> {
         .collect()
 }
 
+/// What a command prints about `results/`.
+fn printed(verb: &str, flags: &[&str]) -> String {
+    let mut program = Command::new(env!("CARGO_BIN_EXE_oversub"));
+    program.arg(verb).arg(path("results")).args(flags);
+    String::from_utf8(program.output().unwrap().stdout).unwrap()
+}
+
 #[test]
 fn the_readmes_table_is_the_one_that_defaults_prints() {
-    let mut defaults = Command::new(env!("CARGO_BIN_EXE_oversub"));
-    defaults.arg("defaults").arg(path("results")).args(["--format", "markdown"]);
-    let printed = String::from_utf8(defaults.output().unwrap().stdout).unwrap();
+    let printed = printed("defaults", &["--format", "markdown"]);
     let readme = std::fs::read_to_string(path("README.md")).unwrap();
     let table = format!("<!-- defaults:start -->\n{printed}<!-- defaults:end -->");
     assert!(printed.contains("H100") && readme.contains(&table), "run scripts/refresh");
@@ -36,9 +41,7 @@ fn the_readmes_table_is_the_one_that_defaults_prints() {
 /// Runs with no resident point have more GEMMs past capacity, but give no slowdown.
 #[test]
 fn the_readmes_headline_is_the_reports_and_has_no_gaps() {
-    let mut report = Command::new(env!("CARGO_BIN_EXE_oversub"));
-    report.arg("report").arg(path("results")).args(["--markdown", "headline"]);
-    let printed = String::from_utf8(report.output().unwrap().stdout).unwrap();
+    let printed = printed("report", &["--markdown", "headline"]);
     let readme = std::fs::read_to_string(path("README.md")).unwrap();
     assert!(printed.contains("| gemm") && readme.contains(&printed), "run scripts/refresh");
     assert!(!printed.contains("| not measured |"), "{printed}");
@@ -47,9 +50,7 @@ fn the_readmes_headline_is_the_reports_and_has_no_gaps() {
 #[test]
 fn recommend_defaults_and_the_changes_of_winner_name_the_same_strategies() {
     let json = |verb: &str, flags: &[&str]| -> Value {
-        let mut program = Command::new(env!("CARGO_BIN_EXE_oversub"));
-        program.arg(verb).arg(path("results")).args(flags);
-        serde_json::from_slice(&program.output().unwrap().stdout).unwrap()
+        serde_json::from_str(&printed(verb, flags)).unwrap()
     };
     let results = Results::load(path("results")).unwrap();
     let named = |gpu: &Value, row: &Value, n: &Value| {
