@@ -97,6 +97,7 @@ impl Sweep<'_> {
     ) -> anyhow::Result<()> {
         let mut random = fastrand::Rng::with_seed(self.settings.seed);
         let extra = (spare / 2.0 / cases.len() as f64).clamp(0.0, MOST_EXTRA);
+        // Any case may be in a close call until all have had a round.
         cases.iter_mut().for_each(|case| case.extra = extra);
         if cases.iter().any(Pending::crosses_the_link_each_pass) {
             // A shared host's link drifts, and a floor from a slow moment would flatter these.
