@@ -8,13 +8,12 @@ use crate::gate;
 use crate::process::{Gpu, Process};
 use crate::status::{SUCCESS, Status};
 use cudarc::driver::sys::{CUDA_MEMCPY2D, CUmemorytype};
-use oversub_runtime::cuda::{Driver, Result};
+use oversub_runtime::cuda::{Driver, NON_BLOCKING, Result};
 use oversub_runtime::heap::current_context;
 use oversub_runtime::residency::product::{Plan, Product, SLOTS, Transfer};
 use std::ptr::{null, null_mut};
 use std::time::{Duration, Instant};
 
-const NON_BLOCKING: u32 = 1;
 const NO_TIMING: u32 = 2;
 /// Growing waits for the GPU, so after each failure it is put off for twice as long.
 const FIRST_RETRY: Duration = Duration::from_millis(250);

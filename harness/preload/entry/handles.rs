@@ -5,14 +5,11 @@ use super::contexts::primary_context;
 use crate::memory::{self, Mobility};
 use crate::status::{INVALID_VALUE, SUCCESS, Status, deliver, status};
 use crate::{caches, process};
-use oversub_runtime::cuda::{AllocationProperties, Side};
+use oversub_runtime::cuda::{AllocationProperties, ON_DEVICE, PINNED, READ_WRITE, Side};
 use oversub_runtime::heap::{Heap, Memory, current_context};
 use parking_lot::MutexGuard;
 
-const PINNED: i32 = 1;
 const MANAGED: i32 = 2;
-const ON_DEVICE: i32 = 1;
-const READ_WRITE: i32 = 3;
 
 entry!([cuMemCreate](out: *mut u64, bytes: u64, wanted: *const AllocationProperties, flags: u64) |real| {
     let Some(&wanted) = wanted.as_ref().filter(|_| !out.is_null()) else { return real() };

@@ -4,13 +4,12 @@ use super::allocation::{is_managed_off, owner, refuse_managed};
 use crate::memory::{self, Mobility};
 use crate::status::{SUCCESS, Status, deliver, result, status};
 use crate::{caches, gate, messages, process};
-use oversub_runtime::cuda::Location;
+use oversub_runtime::cuda::{Location, ON_DEVICE};
 use oversub_runtime::heap::{Heap, Memory};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 
 const MANAGED: i32 = 2;
-const ON_DEVICE: i32 = 1;
 
 /// The start of CUmemPoolProps.
 #[repr(C)]

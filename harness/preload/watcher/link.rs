@@ -1,10 +1,9 @@
 //! The link's rate, which turns a launch's time into bytes.
 
-use oversub_runtime::cuda::{Driver, Result};
+use oversub_runtime::cuda::{Driver, NON_BLOCKING, Result};
 use oversub_runtime::heap::Heap;
 use std::ptr::null_mut;
 
-const NON_BLOCKING: u32 = 1;
 const MOST_BYTES: u64 = 16 << 20;
 /// The quickest counts, since the first wakes the link.
 const COPIES: usize = 4;

@@ -134,15 +134,11 @@ impl Watcher {
         };
         // A program that is still growing has not shown its step yet.
         if self.changed.is_none_or(|(_, earlier)| peak > earlier + earlier / 100) {
-            if let Some(window) = self.window.take() {
-                window.discard(&mut self.events)
-            }
+            self.discard_window();
             (self.changed, self.rests_until) = (Some((now, peak)), None);
         }
         if on_host == 0 || self.rests_until.is_some_and(|until| now < until) {
-            if let Some(window) = self.window.take() {
-                window.discard(&mut self.events)
-            }
+            self.discard_window();
             return None;
         }
         self.window.get_or_insert_with(Window::new);
@@ -171,6 +167,12 @@ impl Watcher {
         let due = due.and_then(|due| Instant::now().checked_add(due));
         self.rests_until = due.into_iter().chain([rest_after(spent)]).min();
         (!decision.to_host.is_empty() || !decision.to_device.is_empty()).then_some(decision)
+    }
+
+    fn discard_window(&mut self) {
+        if let Some(window) = self.window.take() {
+            window.discard(&mut self.events)
+        }
     }
 
     /// Its events ended with their context.

@@ -9,6 +9,13 @@ use cudarc::driver::sys::{
 use std::ffi::{c_char, c_void};
 use std::sync::OnceLock;
 
+pub const NON_BLOCKING: u32 = 1;
+pub const ON_DEVICE: i32 = 1;
+pub const PINNED: i32 = 1;
+pub const READ_WRITE: i32 = 3;
+pub const FILE_DESCRIPTOR: i32 = 1;
+pub const ATTACH_GLOBAL: u32 = 1;
+
 // cudarc's forms of these three follow its CUDA version, and the older ones have no host location.
 #[repr(C)]
 #[derive(Debug, Clone, Copy, Default)]

@@ -1,13 +1,12 @@
 //! Allocating memory that the driver pages, which is always under the managed policy.
 
-use super::{Error, Gpu, Kind, Result};
+use super::{ATTACH_GLOBAL, Error, Gpu, Kind, Result};
 use crate::host::HostMemory;
 use cudarc::driver::sys::{CUdevice, CUdeviceptr};
 use oversub_model::{ManagedLimit, ManagedPolicy, ManagedRoom};
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-const ATTACH_GLOBAL: u32 = 1;
 pub(crate) const NO_SYSTEM_MEMORY: &str = "kernels reach malloc memory only with HMM or ATS";
 
 #[derive(Default)]

@@ -1,10 +1,9 @@
 //! One address range made of pieces, each on the GPU or on the host. A piece can change sides.
 
-use super::{Error, Result, Side, Vmm};
+use super::{Error, NON_BLOCKING, Result, Side, Vmm};
 use cudarc::driver::sys::{CUdeviceptr, CUstream};
 use std::os::fd::OwnedFd;
 
-const NON_BLOCKING: u32 = 1;
 /// How often a step that undoes or frees is tried, since its failure would lose or leak memory.
 const ATTEMPTS: usize = 3;
 

@@ -2,18 +2,14 @@
 
 use super::device::{NO_HOST_MAPPING, attribute};
 use super::driver::{AccessDescription, AllocationProperties, Driver, Location};
-use super::{Device, Error, Result, Side};
+use super::{Device, Error, FILE_DESCRIPTOR, ON_DEVICE, PINNED, READ_WRITE, Result, Side};
 use cudarc::driver::sys::{CUdevice, CUdeviceptr};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 const EXPORTS_FILE_DESCRIPTORS: i32 = 103;
 const HAS_RDMA_WITH_VMM: i32 = 110;
 const NEAREST_HOST_NODE: i32 = 134;
-const ON_DEVICE: i32 = 1;
 const ON_HOST_NODE: i32 = 3;
-const PINNED: i32 = 1;
-const FILE_DESCRIPTOR: i32 = 1;
-const READ_WRITE: i32 = 3;
 const MINIMUM_GRANULARITY: i32 = 0;
 const INVALID_VALUE: i32 = 1;
 const NOT_SUPPORTED: i32 = 801;

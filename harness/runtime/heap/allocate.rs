@@ -1,7 +1,7 @@
 //! New blocks, of the kind of memory that was chosen.
 
 use super::{Heap, Memory, Storage};
-use crate::cuda::{Error, Range, Result, Side, Vmm};
+use crate::cuda::{ATTACH_GLOBAL, Error, Range, Result, Side, Vmm};
 use crate::host::HostMemory;
 use oversub_model::{ManagedLimit, ManagedPolicy, ManagedRoom};
 
@@ -11,7 +11,6 @@ const PAGES_IN_SMALL_BLOCK: u64 = 2;
 pub(super) const PAGES_IN_PIECE: u64 = 8;
 const MOST_PIECES: u64 = 512;
 const PORTABLE_AND_MAPPED: u32 = 3;
-const ATTACH_GLOBAL: u32 = 1;
 
 impl Heap {
     /// A block that spills nothing. Out of memory means that it does not fit.

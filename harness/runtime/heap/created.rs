@@ -4,11 +4,10 @@
 
 use super::allocate::{PAGES_IN_PIECE, does_not_fit};
 use super::{Block, Heap, Held, Storage};
-use crate::cuda::{AllocationProperties, Error, Range, Result, Side};
+use crate::cuda::{AllocationProperties, Error, FILE_DESCRIPTOR, Range, Result, Side};
 
 /// No handle of the driver's has these top bits.
 const TAG: u64 = 0x6f76 << 48;
-const FILE_DESCRIPTOR: i32 = 1;
 const INVALID_VALUE: Error = Error::Driver { call: "cuMemMap", code: 1 };
 
 pub(super) struct Created {
