@@ -27,7 +27,7 @@ def main() -> None:
     small = cupy.ones((8, 8), dtype="f4")
     (small @ small).sum().item()
     leave_free(arguments.free)
-    measure(build(arguments.n), arguments.warm)
+    measure(build(arguments.n), arguments)
 
 
 if __name__ == "__main__":

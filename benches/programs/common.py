@@ -10,8 +10,8 @@ from collections.abc import Callable
 Step = Callable[[], float]
 
 RESULT_STEP = 3
-MOST_TIMED_STEPS = 5
-ENOUGH_TIMED_SECONDS = 2.0
+# Steps that launches bound vary by tens of percent on a virtual machine, so a few are too few.
+TIMED_SECONDS = 2.0
 
 
 def byte_count(text: str) -> int:
@@ -33,10 +33,15 @@ def options(description: str | None) -> argparse.ArgumentParser:
         metavar="BYTES",
         help="have another process take all of the GPU's free memory but this",
     )
+    parser.add_argument(
+        "--turns",
+        action="store_true",
+        help="after warming up, time one step for each line of input, as overhead.py asks",
+    )
     return parser
 
 
-def measure(step: Step, warm_seconds: float) -> None:
+def measure(step: Step, arguments: argparse.Namespace) -> None:
     """Prints a settled step's median time, and the result of the same step in every run."""
     origin = time.perf_counter()
 
@@ -49,10 +54,14 @@ def measure(step: Step, warm_seconds: float) -> None:
 
     for _ in range(RESULT_STEP):
         _, result = timed()
-    warm_until = time.perf_counter() + warm_seconds
+    warm_until = time.perf_counter() + arguments.warm
     while time.perf_counter() < warm_until:
         timed()
+    if arguments.turns:
+        for _ in sys.stdin:
+            print(timed()[0], flush=True)
+        return
     times: list[float] = []
-    while len(times) < MOST_TIMED_STEPS and sum(times) < ENOUGH_TIMED_SECONDS:
+    while sum(times) < TIMED_SECONDS:
         times.append(timed()[0])
     print(f"step_s {statistics.median(times):.6f} result {result:.5g}", flush=True)

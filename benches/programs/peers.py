@@ -56,7 +56,7 @@ def main() -> None:
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
     with torch.autograd.graph.save_on_cpu(pin_memory=True) if is_training else nullcontext():
-        measure(step, arguments.warm)
+        measure(step, arguments)
     print(f"peak_bytes {torch.cuda.max_memory_reserved()}", file=sys.stderr)
 
 

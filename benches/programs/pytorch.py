@@ -20,7 +20,7 @@ def start(free: int | None) -> None:
 def main(description: str | None, build: Callable[[], Step]) -> None:
     arguments = options(description).parse_args()
     start(arguments.free)
-    measure(build(), arguments.warm)
+    measure(build(), arguments)
 
 
 def training_step(model: Any, compute_loss: Callable[[], Any]) -> Step:

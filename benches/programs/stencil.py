@@ -41,7 +41,7 @@ def main() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     jnp.ones(8).sum().item()
     leave_free(arguments.free)
-    measure(build(), arguments.warm)
+    measure(build(), arguments)
 
 
 if __name__ == "__main__":
