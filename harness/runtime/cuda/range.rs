@@ -2,6 +2,7 @@
 
 use super::{Error, NON_BLOCKING, Result, Side, Vmm};
 use cudarc::driver::sys::{CUdeviceptr, CUstream};
+use std::cell::Cell;
 use std::os::fd::OwnedFd;
 
 /// How often a step that undoes or frees is tried, since its failure would lose or leak memory.
@@ -156,13 +157,16 @@ pub struct Mover<'a> {
     stream: CUstream,
     window: CUdeviceptr,
     window_bytes: u64,
+    /// The memory that the last piece left. Pinning is slow, so the next takes it if it can.
+    vacated: Cell<Option<Piece>>,
 }
 
 impl<'a> Mover<'a> {
     /// A context of the GPU must be current for as long as it lives.
     pub(crate) fn new(vmm: &'a Vmm, largest_piece: u64) -> Result<Self> {
         let (window, stream) = (vmm.reserve(largest_piece)?, std::ptr::null_mut());
-        let mut mover = Self { vmm, stream, window, window_bytes: largest_piece };
+        let mut mover =
+            Self { vmm, stream, window, window_bytes: largest_piece, vacated: Cell::new(None) };
         // SAFETY: the pointer is to a live handle.
         unsafe { vmm.driver.cuStreamCreate(&mut mover.stream, NON_BLOCKING) }?;
         Ok(mover)
@@ -173,18 +177,28 @@ impl<'a> Mover<'a> {
     /// # Safety
     /// No work is running on any GPU, and none can be queued meanwhile.
     pub(crate) unsafe fn switch_side(&self, range: &mut Range, address: CUdeviceptr) -> Result<()> {
-        let driver = self.vmm.driver;
         let piece = (range.pieces.iter_mut())
             .find(|piece| piece.address == address && piece.bytes <= self.window_bytes)
             .ok_or(Error::Misuse("there is no such piece"))?;
         let side = if piece.side == Side::Host { Side::Device } else { Side::Host };
-        let handle = self.vmm.create(side, piece.bytes)?;
-        // SAFETY: the caller's promise. The handle that is released is the one that is not mapped.
-        unsafe {
-            let moved = self.fill(piece, handle).and_then(|()| self.remap(piece, handle));
-            let _ = driver.cuMemRelease(if moved.is_ok() { piece.handle } else { handle });
-            moved.map(|()| *piece = Piece { side, handle, ..*piece })
-        }
+        let handle = match self.vacated.take() {
+            Some(vacated) if (vacated.side, vacated.bytes) == (side, piece.bytes) => vacated.handle,
+            unsuited => {
+                self.release(unsuited);
+                self.vmm.create(side, piece.bytes)?
+            }
+        };
+        let arrived = Piece { side, handle, ..*piece };
+        // SAFETY: the caller's promise.
+        unsafe { self.fill(piece, handle).and_then(|()| self.remap(piece, handle)) }
+            .inspect_err(|_| self.release(Some(arrived)))?;
+        self.vacated.set(Some(std::mem::replace(piece, arrived)));
+        Ok(())
+    }
+
+    fn release(&self, unused: Option<Piece>) {
+        // SAFETY: the handle is ours, and no range has it.
+        let _ = unused.map(|piece| unsafe { self.vmm.driver.cuMemRelease(piece.handle) });
     }
 
     unsafe fn fill(&self, piece: &Piece, handle: u64) -> Result<()> {
@@ -216,6 +230,7 @@ impl<'a> Mover<'a> {
 
 impl Drop for Mover<'_> {
     fn drop(&mut self) {
+        self.release(self.vacated.take());
         let driver = self.vmm.driver;
         // SAFETY: both are ours, and idle.
         unsafe {
