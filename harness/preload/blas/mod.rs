@@ -69,16 +69,12 @@ fn multiply(
     let Some((process, gpu)) = on.filter(|(_, gpu)| !IS_INSIDE.get() && is_watched(gpu)) else {
         return untouched();
     };
-    let Some(mut call) = understand() else { return untouched() };
-    locate(&mut call.product, gpu);
+    let Some(call) = understand() else { return untouched() };
     IS_INSIDE.set(true);
     let mut workspace = gpu.workspace.lock();
     let describe = |_: &Process, gpu: &Gpu| describe(&call, gpu);
     let status = queue_once(process, call.stream, describe, || {
-        // Pieces may have moved on the way here.
-        let mut product = call.product.clone();
-        locate(&mut product, gpu);
-        match workspace.prepare(process, gpu, &product) {
+        match workspace.prepare(process, gpu, &located(&call.product, gpu)) {
             Some((address, plan)) => workspace.run(process, address, &plan, &call, part),
             None => untouched(),
         }
@@ -87,18 +83,22 @@ fn multiply(
     status
 }
 
-fn locate(product: &mut Product, gpu: &Gpu) {
+fn located(product: &Product, gpu: &Gpu) -> Product {
+    let mut product = product.clone();
     let (heap, spans) = (gpu.heap.lock(), product.inputs.each_ref().map(|it| product.span(it)));
     for (input, span) in product.inputs.iter_mut().zip(spans) {
         let addresses = input.address..input.address.saturating_add(span);
         input.on_host = heap.on_host(addresses).unwrap_or_default();
     }
+    product
 }
 
 fn describe(Call { product, outputs, .. }: &Call, gpu: &Gpu) -> Launch {
+    let product = located(product, gpu);
     let heap = gpu.heap.lock();
-    let inputs = product.inputs.iter().zip(product.passes(heap.workspace_limits().1));
-    let inputs = inputs.map(|(it, passes)| (it.address, product.span(it), Extent::Times(passes)));
+    let (strip, limit) = heap.workspace_limits();
+    let inputs = product.inputs.iter().zip(product.extents(strip, limit));
+    let inputs = inputs.map(|(it, extent)| (it.address, product.span(it), extent));
     let all = inputs.chain(outputs.iter().map(|&(address, bytes)| (address, bytes, Extent::Whole)));
     let operands = all
         .zip(0..)

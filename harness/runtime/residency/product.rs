@@ -3,6 +3,7 @@
 //! Inputs are cut along m and n, never k, so each element of C is still summed in one call. What
 //! is on the GPU is multiplied where it lies, while the rest is copied to a workspace.
 
+use super::Extent;
 use std::ops::Range;
 
 /// cuBLAS's tiles are up to this wide. An input is read once for each tile across the other.
@@ -105,12 +106,22 @@ impl Product {
     ///
     /// Where both inputs are too large to copy whole, one is sent again for each block of the other.
     /// That is charged to the one with less on the host, so that the other comes to take it all.
-    pub fn passes(&self, limit: u64) -> [u32; 2] {
+    pub fn extents(&self, strip_bytes: u64, limit: u64) -> [Extent; 2] {
         let [a, b] = &self.inputs;
         let on_host = |input: &Input| input.on_host.iter().map(|it| it.end - it.start).sum::<u64>();
         let blocks = (self.span(a).min(self.span(b)) / self.batch).div_ceil((limit / 2).max(1));
-        let again = if a.width.min(b.width) > TILE { blocks.clamp(1, 1000) as u32 } else { 1 };
-        if on_host(a) > on_host(b) { [1, again] } else { [again, 1] }
+        let is_wide = a.width.min(b.width) > TILE;
+        let again = if is_wide { blocks.clamp(1, 1000) as u32 } else { 1 };
+        let extent = |input: &Input, passes| {
+            let has_strips = input.may_cut && self.batch == 1 && self.span(input) > 2 * strip_bytes;
+            if passes == 1 && is_wide && has_strips {
+                Extent::Overlapped
+            } else {
+                Extent::Times(passes)
+            }
+        };
+        let passes = if on_host(a) > on_host(b) { [1, again] } else { [again, 1] };
+        [extent(a, passes[0]), extent(b, passes[1])]
     }
 
     /// `None` where the call is best left alone, or cannot be helped in `limit` bytes of workspace.

@@ -137,6 +137,20 @@ fn equal_pieces_are_spread_through_the_step() {
 }
 
 #[test]
+fn the_host_gets_what_each_gemm_can_hide_before_any_other_piece() {
+    let mut program = Program::new(40, 36, []);
+    let gemm = |index: u64| {
+        let extent = if index < 4 { Extent::Overlapped } else { Extent::Once };
+        let input = Operand { address: address(5 * index), bytes: 5 * PIECE, extent, slot: 0 };
+        Launch { function: index, seconds: 3e-4, operands: vec![input], ..Launch::default() }
+    };
+    let launches = (0..8).map(gemm).collect();
+    let decision = program.tuner.decide(&Trace { launches, seconds: 4e-3, ..program.trace(60.0) });
+    program.apply(&decision);
+    assert_eq!(program.on_host, [4, 9, 14, 19].into());
+}
+
+#[test]
 fn nothing_moves_until_staying_has_cost_as_much() {
     let mut program = Program::new(10, 7, (3..10).map(|piece| (piece, 1.0)));
     let early = program.tuner.decide(&program.trace(0.0));
@@ -229,7 +243,8 @@ fn two_large_inputs_are_not_both_left_on_the_host() {
     let mut inputs = [1 << 40, 1 << 41].map(|base| input(base, 16384, 16384, true, 0));
     inputs[0].on_host.push(1 << 40..(1 << 40) + PIECE);
     let product = Product { inputs, k: 16384, batch: 1, may_cut_batch: true };
-    assert_eq!([product.passes(256 << 20), product.passes(1 << 30)], [[1, 4], [1, 1]]);
+    assert_eq!(product.extents(PIECE, 256 << 20), [Extent::Overlapped, Extent::Times(4)]);
+    assert_eq!(product.extents(PIECE, 1 << 30), [Extent::Overlapped; 2]);
 }
 
 fn input(base: u64, width: u64, k: u64, is_k_major: bool, padding: u64) -> Input {

@@ -61,7 +61,7 @@ impl Extent {
     pub(super) fn known_passes(self) -> Option<f64> {
         match self {
             Self::AtMost | Self::Whole => None,
-            Self::Once => Some(1.0),
+            Self::Once | Self::Overlapped => Some(1.0),
             Self::Times(count) => Some(count.into()),
         }
     }
@@ -76,6 +76,8 @@ pub enum Extent {
     Whole,
     /// All cross the link once.
     Once,
+    /// All cross the link once, in strips, while other strips are multiplied.
+    Overlapped,
     /// All cross the link so many times.
     Times(u32),
 }

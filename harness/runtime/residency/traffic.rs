@@ -18,6 +18,10 @@ const FEWEST_PASSES: f64 = 0.7;
 const TABLE_PIECES: usize = 32;
 /// Where the host's part of one takes more passes than this, its other parts are worth a try.
 const UNEVEN_PASSES: f64 = 3.0;
+/// The share of a GEMM's time in which its strips can be copied. The last is multiplied after.
+const OVERLAP: f64 = 0.75;
+/// The most of a strip's link time that overlap saves, since a cut GEMM is less efficient.
+const MOST_HIDDEN: f64 = 0.8;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct PieceCost {
@@ -71,25 +75,42 @@ impl Traffic {
                 let bytes = length(operand, reach.max(self.tables.get(&key).copied().unwrap_or(0)));
                 let (start, end) = (operand.address, operand.address + bytes);
                 let first = trace.pieces.partition_point(|it| it.address + it.bytes <= start);
-                let touched = trace.pieces[first..].iter().take_while(|it| it.address < end);
+                let touched = first..trace.pieces.partition_point(|it| it.address < end).max(first);
                 let once = host.between(start, bytes) as f64 / trace.rates.link;
                 let may_be_uneven = operand.extent == Extent::AtMost
                     && once > 0.0
                     && passes.min(launch.seconds / once) > UNEVEN_PASSES
-                    && touched.clone().count() >= TABLE_PIECES;
+                    && touched.len() >= TABLE_PIECES;
                 if may_be_uneven {
                     self.tables.insert(key, bytes);
                 }
-                for (piece, cost) in touched.zip(&mut costs[first..]) {
+                // It hides only so much, so a little of each input is cheaper than all of a few.
+                let mut overlap = match operand.extent {
+                    Extent::Overlapped => OVERLAP * self.arithmetic(launch, &host, trace.rates),
+                    _ => 0.0,
+                };
+                for (piece, cost) in
+                    trace.pieces[touched.clone()].iter().zip(&mut costs[touched]).rev()
+                {
                     let bytes = end.min(piece.address + piece.bytes) - start.max(piece.address);
                     let is_untried = may_be_uneven && !self.tried.contains(&piece.address);
                     let passes = if is_untried { passes.sqrt() } else { passes };
-                    cost.seconds += bytes as f64 * passes / trace.rates.link;
+                    let seconds = bytes as f64 * passes / trace.rates.link;
+                    let hidden = overlap.min(MOST_HIDDEN * seconds);
+                    overlap -= hidden;
+                    cost.seconds += seconds - hidden;
                     cost.first_use = cost.first_use.min(index);
                 }
             }
         }
         costs
+    }
+
+    /// A GEMM's time with nothing on the host, or the least that it can be.
+    fn arithmetic(&self, launch: &Launch, host: &HostBytes, rates: Rates) -> f64 {
+        let on_link = host.within_reach(launch, u64::MAX) as f64 / rates.link;
+        let known = self.resident.get(&(launch.function, launch.grid)).copied();
+        known.unwrap_or((busy_seconds(launch) - on_link).max(0.0))
     }
 
     fn passes_over(&self, launch: &Launch, operand: &Operand) -> f64 {
@@ -151,7 +172,7 @@ fn busy_seconds(launch: &Launch) -> f64 {
 fn length(operand: &Operand, reach: u64) -> u64 {
     match operand.extent {
         Extent::AtMost => operand.bytes.min(reach),
-        Extent::Whole | Extent::Once | Extent::Times(_) => operand.bytes,
+        Extent::Whole | Extent::Once | Extent::Overlapped | Extent::Times(_) => operand.bytes,
     }
 }
 
