@@ -11,7 +11,7 @@ use oversub_runtime::heap::current_context;
 use parking_lot::lock_api::{RawRwLock as _, RawRwLockTimed as _};
 use parking_lot::{Mutex, RawRwLock, RwLock};
 use std::cell::Cell;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -27,6 +27,7 @@ static CONTEXTS_ENDED: AtomicUsize = AtomicUsize::new(0);
 static CAPTURES: AtomicUsize = AtomicUsize::new(0);
 /// Waits hold this to read, and a capture takes it to begin.
 static WAITS: RwLock<()> = RwLock::new(());
+static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// cuBLAS passes the gate, and then its launches do.
@@ -137,7 +138,13 @@ pub fn at_rest<T>(process: &'static Process, work: impl FnOnce() -> T) -> Option
     if has_pass {
         GATE.lock_shared();
     }
+    HAS_GIVEN_UP.store(result.is_none() && Instant::now() >= deadline, SeqCst);
     result
+}
+
+/// Whether the last `at_rest` ran out of time, as the next may.
+pub fn has_given_up() -> bool {
+    HAS_GIVEN_UP.load(SeqCst)
 }
 
 /// The driver's wait has no time limit, so another thread makes it.

@@ -13,9 +13,8 @@ const STEPS_OF_ROOM: u32 = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mobility {
-    /// It can come to the GPU later, so it starts on the host.
+    /// It can come to the GPU later, so it is not worth a long wait for room.
     Movable,
-    /// It cannot, so pieces make room for it.
     Fixed,
 }
 
@@ -43,12 +42,14 @@ pub fn allocate(
             Cache::Freed => result = attempt(&fitting),
             Cache::Kept => {}
         }
-        if is_short(&result) && mobility == Mobility::Fixed && make_room(process, gpu, bytes) {
+        // New memory is about to be written, and scattered writes to the host take seconds a GiB.
+        let may_wait = mobility == Mobility::Fixed || !gate::has_given_up();
+        if is_short(&result) && may_wait && make_room(process, gpu, bytes) {
             result = attempt(&fitting);
         }
         if is_short(&result) {
             result = attempt(&spilling);
-            if result.is_ok() {
+            if result.is_ok() && !gate::has_given_up() {
                 make_room(process, gpu, 0);
             }
         }

@@ -22,6 +22,15 @@ fn what_runs_out_alone_passes_capacity_with_one_warning() {
 }
 
 #[test]
+fn a_new_block_is_on_the_gpu_and_older_ones_make_room() {
+    for way in ["plain", "created"] {
+        let summary = Summary::new();
+        under(&hopper(), &summary.option(), &format!("take {way} 24")).gave(0);
+        assert!(summary.all("moved_bytes") >= summary.all("peak_host_bytes"), "{way}");
+    }
+}
+
+#[test]
 fn what_fits_to_the_last_byte_does_not_notice() {
     for way in WAYS {
         let rig = hopper();

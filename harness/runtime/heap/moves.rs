@@ -4,6 +4,7 @@ use super::allocate::PAGES_IN_PIECE;
 use super::{Block, Heap, Held, Storage};
 use crate::cuda::{self, Error, Mover, Piece, Result, Side, attribute};
 use crate::residency::{Decision, PieceState};
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -74,15 +75,17 @@ impl Heap {
         self.evictable().map(|(_, piece)| piece.bytes).sum()
     }
 
-    /// Each with its place in its block, counted from the end.
-    fn evictable(&self) -> impl Iterator<Item = (usize, &Piece)> {
-        let ranges = self.blocks.values().filter(|it| !it.is_shared).filter_map(Block::range);
-        ranges.flat_map(|it| {
-            it.pieces().iter().rev().filter(|it| it.side == Side::Device).enumerate()
+    /// Each with its block's serial number. A block's end comes first, as in `layout`.
+    fn evictable(&self) -> impl Iterator<Item = (u64, &Piece)> {
+        let movable = self.blocks.values().filter(|it| !it.is_shared);
+        movable.filter_map(|it| Some((it.serial, it.range()?))).flat_map(|(serial, range)| {
+            let resident = range.pieces().iter().rev().filter(|it| it.side == Side::Device);
+            resident.map(move |piece| (serial, piece))
         })
     }
 
-    /// Sends at least `bytes` of the coldest pieces to the host, if it can. Gives whether any went.
+    /// Sends at least `bytes` to the host, if it can: the coldest pieces, or else the oldest. Gives
+    /// whether any went.
     ///
     /// # Safety
     /// No work is running on any GPU, and none can be queued meanwhile.
@@ -114,8 +117,11 @@ impl Heap {
         let mover = Mover::new(&vmm, largest.unwrap_or(vmm.page))?;
         let mut inward: Vec<_> =
             to_device.iter().filter_map(|&it| self.movable(it, Side::Host)).collect();
-        let outward: Vec<_> =
+        let mut outward: Vec<_> =
             to_host.iter().filter_map(|&it| self.movable(it, Side::Device)).collect();
+        // Pieces of one size can take over each other's memory.
+        outward.sort_by_key(|piece| Reverse(piece.bytes));
+        inward.sort_by_key(|piece| piece.bytes);
         let mut room = self.spare(self.reserve());
         let mut turns = [None].into_iter().chain(outward.into_iter().map(Some));
         let result = turns.try_for_each(|leaving| {

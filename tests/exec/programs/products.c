@@ -76,8 +76,9 @@ int main(int count, char **arguments) {
         OK(cublasLtMatmulDescSetAttribute(how, TRANSPOSE_A + i, &ops[i], sizeof *ops));
         OK(cuStreamCreate(&streams[i], NON_BLOCKING));
     }
-    Matrix c[] = {matrix(m, n), matrix(m, n)};
+    /* The oldest memory goes to the host first. */
     Matrix a = ops[0] ? matrix(k, m) : matrix(m, k), b = ops[1] ? matrix(n, k) : matrix(k, n);
+    Matrix c[] = {matrix(m, n), matrix(m, n)};
     for (int round = 0; round < 3; round++) {
         /* The inputs change, so a copy of one that was kept from the round before is stale. */
         OK(cuCtxSynchronize());
