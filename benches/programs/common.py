@@ -36,7 +36,7 @@ def options(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument(
         "--turns",
         action="store_true",
-        help="after warming up, time one step for each line of input, as overhead.py asks",
+        help="after warming up, time one step for each line of input, as turns.py asks",
     )
     return parser
 
