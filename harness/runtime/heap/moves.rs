@@ -11,7 +11,7 @@ use std::time::Instant;
 const MEMORY_CLOCK_KHZ: i32 = 36;
 const MEMORY_BUS_BITS: i32 = 37;
 /// Bytes a second, until some have moved.
-const USUAL_MOVING_RATE: f64 = 4e9;
+const USUAL_MOVING_RATE: f64 = 6e9;
 const MOST_WORKSPACE: u64 = 1 << 30;
 
 impl Heap {
@@ -112,7 +112,7 @@ impl Heap {
     /// # Safety
     /// No work is running on any GPU, and none can be queued meanwhile.
     pub unsafe fn move_pieces(&mut self, to_host: &[u64], to_device: &[u64]) -> Result<()> {
-        let (vmm, start) = (self.vmm.clone()?, Instant::now());
+        let (vmm, start, before) = (self.vmm.clone()?, Instant::now(), self.history.moved);
         let largest = self.all_pieces().map(|(piece, _)| piece.bytes).max();
         let mover = Mover::new(&vmm, largest.unwrap_or(vmm.page))?;
         let mut inward: Vec<_> =
@@ -137,7 +137,11 @@ impl Heap {
             }
             Ok(())
         });
-        self.history.moving_seconds += start.elapsed().as_secs_f64();
+        // An eviction has to pin new memory, so it says little of what the tuner's moves take.
+        if !to_device.is_empty() {
+            self.history.swapped += self.history.moved - before;
+            self.history.swapping_seconds += start.elapsed().as_secs_f64();
+        }
         result
     }
 
@@ -169,7 +173,8 @@ impl Heap {
 
     pub fn moving_rate(&self) -> f64 {
         // The usual rate counts as a tenth of a second's evidence.
-        (self.history.moved as f64 + USUAL_MOVING_RATE / 10.0) / (self.history.moving_seconds + 0.1)
+        (self.history.swapped as f64 + USUAL_MOVING_RATE / 10.0)
+            / (self.history.swapping_seconds + 0.1)
     }
 
     /// Bytes a second. Kernels reach about nine tenths of the bus's rate.
