@@ -5,6 +5,8 @@
 //! looks in that order. dlsym itself is left alone.
 
 use libc::{RTLD_LAZY, RTLD_NEXT, RTLD_NOLOAD};
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
@@ -96,8 +98,17 @@ pub fn callers() -> impl Iterator<Item = &'static CStr> {
 /// Our function of the same name as the driver's at `address`, if we have one.
 pub fn substitute(address: *mut c_void) -> Option<*mut c_void> {
     static OWN: Lookup = Lookup::new();
-    let ours = symbol(OWN.get(|| loaded(own_path())), locate(address)?.1?);
-    (!ours.is_null()).then_some(ours)
+    // dladdr takes microseconds, and some libraries look a function up for every launch.
+    static SEEN: Mutex<BTreeMap<usize, Option<usize>>> = Mutex::new(BTreeMap::new());
+    // It never waits for the lock, which a fork may have left held.
+    let seen = SEEN.try_lock().and_then(|seen| seen.get(&(address as usize)).copied());
+    let ours = seen.unwrap_or_else(|| {
+        let ours = || Some(symbol(OWN.get(|| loaded(own_path())), locate(address)?.1?) as usize);
+        let ours = ours().filter(|&ours| ours != 0);
+        SEEN.try_lock().map(|mut seen| seen.insert(address as usize, ours));
+        ours
+    });
+    ours.map(|ours| ours as *mut c_void)
 }
 
 /// Which function serves a dlopen of `name`.

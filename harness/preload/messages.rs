@@ -35,7 +35,9 @@ pub fn explain_policy(error: &Error) {
 /// Call after anything that may have spilled.
 pub fn warn_if_past_capacity(gpu: &Gpu) {
     let mut heap = gpu.heap.lock();
-    gpu.has_spilled.store(heap.spills() && heap.has_spilled(), Relaxed);
+    let has_spilled = heap.spills() && heap.has_spilled();
+    gpu.has_spilled.store(has_spilled, Relaxed);
+    process::process().map(|process| process.has_spilled.fetch_or(has_spilled, Relaxed));
     if let Some(warning) = heap.take_warning() {
         say(format_args!("warning: {warning}"));
     }

@@ -21,6 +21,8 @@ pub struct Process {
     pub driver: Driver,
     pub host: HostBudget,
     pub id: u32,
+    /// Whether any GPU's heap has.
+    pub has_spilled: AtomicBool,
     gpus: [OnceLock<Gpu>; MOST_GPUS],
 }
 
@@ -86,7 +88,7 @@ fn start() -> Option<&'static Process> {
         let settings = settings();
         let host = HostBudget::new(settings.host_limit, Some(&format!("{:x}", settings.job)));
         let gpus = [const { OnceLock::new() }; MOST_GPUS];
-        Process { driver, host, id: std::process::id(), gpus }
+        Process { driver, host, id: std::process::id(), has_spilled: false.into(), gpus }
     }))
 }
 

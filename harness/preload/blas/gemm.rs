@@ -1,6 +1,6 @@
 //! cuBLAS's GEMMs, single and strided.
 
-use super::library::Library;
+use super::library::{Definitions, Library};
 use super::{Call, NOT_INITIALIZED, Part, element_bytes, multiply};
 use crate::status::{SUCCESS, Status};
 use oversub_runtime::residency::product::{Input, Product};
@@ -86,10 +86,10 @@ macro_rules! gemms {
                 Ok(name) => name,
                 Err(_) => unreachable!(),
             };
-            let Some(library) = Library::serving(NAME) else { return NOT_INITIALIZED };
+            static REAL: Definitions = Definitions::of(NAME);
             // SAFETY: cuBLAS's function has this signature.
-            let real = unsafe { library.function::<unsafe extern "C" fn($($ty),*) -> Status>(NAME) };
-            let Some(real) = real else { return NOT_INITIALIZED };
+            let found = unsafe { REAL.serving::<unsafe extern "C" fn($($ty),*) -> Status>() };
+            let Some((library, real)) = found else { return NOT_INITIALIZED };
             let $size = Some($element);
             let gemm: Gemm = $gemm;
             // SAFETY: these are the caller's arguments, or a part of its matrices or a copy of one.

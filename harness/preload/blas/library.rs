@@ -1,57 +1,67 @@
 //! Finding the cuBLAS that a caller means, in a process that may hold two versions of it.
 
 use crate::loader;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_int, c_void};
 
-/// A handle from dlopen, through which a function and its companions are found.
-#[derive(Clone, Copy)]
+/// A handle from dlopen, through which a function's companions are found.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Library(usize);
 
-#[derive(Default)]
-struct Known {
-    /// How many libraries the process had ever loaded when `holders` was filled.
-    loads: u64,
-    /// For each of our functions, the libraries that define it.
-    holders: BTreeMap<&'static CStr, Vec<usize>>,
-    symbols: BTreeMap<(usize, &'static CStr), usize>,
+/// One of our functions, and cuBLAS's own definitions of it.
+pub struct Definitions {
+    name: &'static CStr,
+    /// With how many libraries the process had ever loaded when they were found.
+    found: Mutex<(u64, Vec<Definition>)>,
 }
 
-static KNOWN: Mutex<Option<Known>> = Mutex::new(None);
+type Definition = (Library, usize);
 
-impl Library {
-    /// The one that would have served this call of `name`.
-    pub fn serving(name: &'static CStr) -> Option<Self> {
-        let mut loads = 0;
-        each_library(&mut |info| (loads = info.dlpi_adds, false).1);
-        let known =
-            with_known(|known| known.holders.get(name).filter(|_| known.loads == loads).cloned());
-        let holders = known.unwrap_or_else(|| {
-            let holders = holders_of(name);
-            with_known(|known| {
-                if std::mem::replace(&mut known.loads, loads) != loads {
-                    known.holders.clear();
-                }
-                known.holders.insert(name, holders.clone());
-            });
-            holders
-        });
-        let linked = || {
-            let caller = loader::loaded(loader::callers().next()?);
-            Some(loader::loaded(loader::locate(loader::symbol(caller, name))?.0) as usize)
-        };
-        let meant = (holders.len() > 1).then(linked).flatten().filter(|it| holders.contains(it));
-        meant.or(holders.first().copied()).map(Self)
+// The loader is never called with a lock held, since it may be the one that called us.
+impl Definitions {
+    pub const fn of(name: &'static CStr) -> Self {
+        Self { name, found: Mutex::new((0, Vec::new())) }
     }
 
+    /// The one that would have served this call.
+    ///
+    /// # Safety
+    /// `F` is the function's type.
+    pub unsafe fn serving<F>(&self) -> Option<(Library, F)> {
+        let mut loads = 0;
+        each_library(&mut |info| (loads = info.dlpi_adds, false).1);
+        let mut found = self.found.lock();
+        if found.0 != loads {
+            *found = (loads, MutexGuard::unlocked(&mut found, || definitions_of(self.name)));
+        }
+        let (library, address) = match found.1[..] {
+            [only] => only,
+            _ => {
+                let all = found.1.clone();
+                drop(found);
+                let linked = self.linked_by_caller();
+                *all.iter().find(|it| Some(it.1) == linked).or(all.first())?
+            }
+        };
+        // SAFETY: the caller's promise.
+        Some((library, unsafe { std::mem::transmute_copy(&address) }))
+    }
+
+    fn linked_by_caller(&self) -> Option<usize> {
+        Some(loader::symbol(loader::loaded(loader::callers().next()?), self.name) as usize)
+    }
+}
+
+impl Library {
     /// # Safety
     /// `F` is the function's type.
     pub unsafe fn function<F>(self, name: &'static CStr) -> Option<F> {
-        let known = with_known(|known| known.symbols.get(&(self.0, name)).copied());
+        static KNOWN: Mutex<BTreeMap<(Library, &CStr), usize>> = Mutex::new(BTreeMap::new());
+        let known = KNOWN.lock().get(&(self, name)).copied();
         let address = known.unwrap_or_else(|| {
             let address = loader::symbol(self.0 as *mut c_void, name) as usize;
-            with_known(|known| known.symbols.insert((self.0, name), address));
+            KNOWN.lock().insert((self, name), address);
             address
         });
         // SAFETY: the caller's promise.
@@ -59,13 +69,8 @@ impl Library {
     }
 }
 
-/// The loader is never called inside this, since it may be the one that called us.
-fn with_known<T>(read: impl FnOnce(&mut Known) -> T) -> T {
-    read(KNOWN.lock().get_or_insert_default())
-}
-
 /// In the order in which they were loaded.
-fn holders_of(name: &CStr) -> Vec<usize> {
+fn definitions_of(name: &CStr) -> Vec<Definition> {
     let mut paths: Vec<CString> = Vec::new();
     each_library(&mut |info| {
         // SAFETY: the loader gives a C string.
@@ -76,8 +81,10 @@ fn holders_of(name: &CStr) -> Vec<usize> {
     });
     let defines = |path: &CString| {
         let library = loader::loaded(path);
-        let (holder, _) = loader::locate(loader::symbol(library, name))?;
-        (holder == path.as_c_str() && holder != loader::own_path()).then_some(library as usize)
+        let address = loader::symbol(library, name);
+        let (holder, _) = loader::locate(address)?;
+        let is_its_own = holder == path.as_c_str() && holder != loader::own_path();
+        is_its_own.then_some((Library(library as usize), address as usize))
     };
     paths.iter().filter_map(defines).collect()
 }

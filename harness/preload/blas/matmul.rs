@@ -1,6 +1,6 @@
 //! cublasLtMatmul.
 
-use super::library::Library;
+use super::library::{Definitions, Library};
 use super::{Call, NOT_INITIALIZED, Part, element_bytes, multiply};
 use crate::status::{SUCCESS, Status};
 use oversub_runtime::residency::product::{Input, Product};
@@ -127,11 +127,11 @@ unsafe extern "C" fn cublasLtMatmul(
     space_bytes: usize,
     stream: usize,
 ) -> Status {
-    const NAME: &CStr = c"cublasLtMatmul";
+    static REAL: Definitions = Definitions::of(c"cublasLtMatmul");
     // SAFETY: cuBLASLt's function has this signature.
-    let found =
-        Library::serving(NAME).and_then(|it| Some((it, unsafe { it.function::<Matmul>(NAME) }?)));
-    let Some((library, real)) = found else { return NOT_INITIALIZED };
+    let Some((library, real)) = (unsafe { REAL.serving::<Matmul>() }) else {
+        return NOT_INITIALIZED;
+    };
     // SAFETY: these are the caller's arguments, or a part of its matrices or a copy of one.
     let call = |[a, b, c, d]: [u64; 4], [la, lb, lc, ld]: [usize; 4], algorithm| unsafe {
         real(

@@ -7,15 +7,13 @@ mod workspace;
 
 pub use workspace::Workspace;
 
-use crate::gate;
 use crate::process::{self, Gpu, Process};
 use crate::status::Status;
-use crate::watcher::{operand, queue_once};
+use crate::watcher::{operand, queue_once, watched};
 use oversub_runtime::residency::product::Product;
 use oversub_runtime::residency::{Extent, Launch};
 use std::cell::Cell;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::atomic::Ordering::Relaxed;
 
 /// cuBLAS's own status for a library that is not there.
 const NOT_INITIALIZED: Status = 1;
@@ -64,11 +62,8 @@ fn multiply(
     untouched: impl FnOnce() -> Status,
     part: impl Fn(Part) -> Status,
 ) -> Status {
-    let on = process::process().and_then(|it| Some((it, it.gpu(it.current_ordinal()?)?)));
-    let is_watched = |gpu: &Gpu| gpu.has_spilled.load(Relaxed) || gate::is_any_capture_under_way();
-    let Some((process, gpu)) = on.filter(|(_, gpu)| !IS_INSIDE.get() && is_watched(gpu)) else {
-        return untouched();
-    };
+    let on = process::process().and_then(|it| Some((it, watched(it)?)));
+    let Some((process, gpu)) = on.filter(|_| !IS_INSIDE.get()) else { return untouched() };
     let Some(call) = understand() else { return untouched() };
     IS_INSIDE.set(true);
     let mut workspace = gpu.workspace.lock();

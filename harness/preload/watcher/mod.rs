@@ -40,6 +40,14 @@ pub struct Watcher {
     link_rate: Option<f64>,
 }
 
+/// The current GPU, if what its launches use is of interest. A job that fits does not ask the driver.
+pub fn watched(process: &Process) -> Option<&Gpu> {
+    let is_capturing = gate::is_any_capture_under_way();
+    (is_capturing || process.has_spilled.load(Relaxed)).then_some(())?;
+    let gpu = process.gpu(process.current_ordinal()?)?;
+    (is_capturing || gpu.has_spilled.load(Relaxed)).then_some(gpu)
+}
+
 /// Makes a call that queues work on `stream`. `describe` says what the work uses, if that is wanted.
 pub fn queue(
     stream: usize,
@@ -58,15 +66,14 @@ pub fn queue_once(
     call: impl FnOnce() -> Status,
 ) -> Status {
     let pass = Pass::take(process);
-    let gpu = process.current_ordinal().and_then(|ordinal| process.gpu(ordinal));
-    let Some(gpu) = gpu.filter(|_| pass.is_outermost()) else { return call() };
+    let Some(gpu) = watched(process).filter(|_| pass.is_outermost()) else { return call() };
     if gate::is_any_capture_under_way() {
         if gate::is_capturing(process, stream) {
             graphs::capture(&describe(process, gpu).operands);
         }
         return call();
     }
-    if !gpu.has_spilled.load(Relaxed) || !advance(process, gpu) {
+    if !advance(process, gpu) {
         return call();
     }
     let launch = describe(process, gpu);
