@@ -2,6 +2,7 @@
 
 use crate::*;
 use fake_cuda::{Fault, When};
+use std::time::Duration;
 
 fn each_driver_call_fails_in_turn(run: fn(&Rig, &str, &str) -> Ran) {
     let mut wrong = Vec::new();
@@ -38,6 +39,25 @@ fn threads_never_meet_a_piece_that_is_moving() {
         assert!(summary.all("moved_bytes")[0] > 0);
         assert_eq!(leaked_memory(&rig), [""; 0]);
     }
+}
+
+#[test]
+fn a_gpu_that_does_not_come_to_rest_is_waited_for_once() {
+    let rig =
+        hopper().fault("cuCtxSynchronize", When::Nth(1), Fault::Delay(Duration::from_secs(6)));
+    let summary = Summary::new();
+    under(&rig, &summary.option(), "take plain 24").gave(0).warned_once();
+    assert_eq!(summary.all("moved_bytes"), [0]);
+}
+
+#[test]
+fn pieces_that_swap_sides_take_over_each_others_memory() {
+    let rig = hopper();
+    shuffled(&rig, "", "take plain 24").gave(0);
+    let mut steps = Vec::from_iter(rig.calls().into_iter().map(|call| call.symbol));
+    steps.retain(|it| ["cuMemCreate", "cuMemMap", "cuMemUnmap"].contains(&it.as_str()));
+    // One move ends by remapping its piece, and the next maps memory that it did not create.
+    assert!(steps.windows(3).any(|it| it == ["cuMemUnmap", "cuMemMap", "cuMemMap"]), "{steps:?}");
 }
 
 #[test]
