@@ -119,7 +119,7 @@ pub fn in_columns<'a>(series: &[Series<'a>]) -> Vec<(Key<'a>, Crossover)> {
     for own @ &Series { key, .. } in series.iter().filter(|own| own.key.workload == Workload::Gemv)
     {
         let rest = (key.gpu, key.memory_class, key.memory, key.builtin, key.source, key.dtype);
-        for point in own.split_at_capacity().1 {
+        for point in own.side(false) {
             if let Some(costs) = point.against(offload, spill, Cost::STEADY) {
                 let ahead = tie::order(costs.0, costs.1).is_lt() && !point.broke(offload);
                 trials.entry((rest, key.capacity)).or_default().push((point, key, ahead));

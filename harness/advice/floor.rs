@@ -5,7 +5,7 @@ use crate::cost::{Cost, Times};
 use crate::record::Run;
 use oversub_model::{
     Case, Dtype, GpuMemory, HostMemoryKind, LinkRates, MemoryClass, Rates, Strategy, Transfer,
-    Workload,
+    Workload, median,
 };
 
 /// The shares of each peak that cuBLAS, a streaming kernel and a pinned copy usually reach. They
@@ -37,12 +37,14 @@ const RAMP: f64 = 0.2;
 const KERNEL_TILE: f64 = 128.0;
 
 /// A GPU's peak rates: the maker's, unless its runs show more or a narrower slot.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Peaks {
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Peaks {
     flops: [Option<f64>; Dtype::ALL.len()],
     memory: Option<f64>,
     /// One way.
     pub(crate) link: Option<f64>,
+    /// The share of that which a pinned copy reached on the median host of its runs.
+    link_share: f64,
     is_integrated: bool,
 }
 
@@ -75,17 +77,25 @@ impl Peaks {
         let machines = || runs.iter().map(|run| &run.machine);
         let memory = machines().filter_map(|machine| machine.memory_rate).reduce(f64::max);
         let links = machines().filter_map(|machine| machine.link_rates);
+        let inward = median(&Vec::from_iter(links.clone().map(|link| link.inward)));
         let link = links.map(|link| link.inward.max(link.outward)).reduce(f64::max);
         // Each PCIe generation or halving of the lanes is a factor of two.
         let slot = spec.link_rate.map(|listed| {
             listed / (listed / link.unwrap_or(listed)).log2().floor().max(0.0).exp2()
         });
+        let link = peak(slot, link, USUAL_LINK);
         Self {
             flops,
             memory: peak(spec.memory_rate, memory, USUAL_MEMORY),
-            link: peak(slot, link, USUAL_LINK),
+            link,
+            link_share: inward.zip(link).map_or(USUAL_LINK, |(usual, peak)| usual / peak),
             is_integrated: class == Some(MemoryClass::Integrated),
         }
+    }
+
+    /// With the share of its link that another GPU's hosts reached.
+    pub(crate) fn on_hosts_of(self, other: Self) -> Self {
+        Self { link_share: other.link_share, ..self }
     }
 
     /// Whether its shares can be carried to another discrete GPU.
@@ -98,7 +108,7 @@ impl Peaks {
     pub(crate) fn speeds(&self, dtype: Dtype, link: Option<f64>) -> Speeds {
         let usual = |peak: Option<f64>, share, typical| peak.map_or(typical, |peak| peak * share);
         let memory = usual(self.memory, USUAL_MEMORY, TYPICAL.memory);
-        let link = link.unwrap_or(usual(self.link, USUAL_LINK, TYPICAL.link));
+        let link = link.unwrap_or(usual(self.link, self.link_share, TYPICAL.link));
         Speeds {
             flops: usual(self.flops[dtype as usize], USUAL_ARITHMETIC, TYPICAL.flops),
             memory,

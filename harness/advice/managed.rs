@@ -1,7 +1,9 @@
 //! Can managed memory be the default on this architecture?
 
 use crate::cost::Cost;
-use crate::models::{Model, trust};
+use crate::models::{Model, grouped, trust};
+use crate::recommend::Advisor;
+use crate::recommend::gpu::Gpu;
 use crate::record::Source;
 use crate::series::{Key, Point, Series, broke};
 use crate::{oversubscription, tie};
@@ -74,11 +76,38 @@ fn finding(verdict: Verdict, reason: impl Into<String>) -> Finding {
     Finding { verdict, reason: reason.into(), bytes: None, source: Source::Measured }
 }
 
-/// One GPU's runs, and whether it is the one asked about.
-pub(crate) type Witness<'a> = (&'a Model<'a>, &'a [Series<'a>], bool);
+impl Advisor<'_> {
+    /// The verdict that `recommend` gives for a model.
+    pub fn managed(&self, model: &Model, dtype: Dtype, cost: Cost) -> ManagedDefault {
+        self.managed_on(&self.gpu_of(model), dtype, cost)
+    }
 
-pub(crate) fn verdict(
-    witnesses: &[Witness],
+    /// The verdict for each architecture and memory class that has runs, oldest first.
+    pub fn managed_by_architecture(&self) -> Vec<ArchitectureVerdict> {
+        let mut groups = Vec::from_iter(grouped(&self.models, |model| model.architecture()));
+        groups.sort_by_key(|(_, alike)| alike[0].compute_capability());
+        let of = |(key, alike): (Option<_>, Vec<&Model>)| {
+            let (_, name, class): (_, String, Option<_>) = key?;
+            let unusual = class.filter(|&class| class != MemoryClass::Full);
+            Some(ArchitectureVerdict {
+                architecture: unusual.map(|class| format!("{name} ({class})")).unwrap_or(name),
+                gpus: alike.iter().map(|model| model.name.to_owned()).collect(),
+                verdict: verdict(&alike, |_| true, class, Dtype::F32, Cost::job(1)),
+            })
+        };
+        groups.into_iter().filter_map(of).collect()
+    }
+
+    pub(crate) fn managed_on(&self, gpu: &Gpu, dtype: Dtype, cost: Cost) -> ManagedDefault {
+        let alike = Vec::from_iter(self.models.iter().filter(|model| gpu.is_like(model)));
+        verdict(&alike, |model| gpu.is_model(model), gpu.class, dtype, cost)
+    }
+}
+
+/// `witnesses` are of the GPU's architecture, and those that pass `is_own` are the GPU itself.
+fn verdict(
+    witnesses: &[&Model],
+    is_own: impl Fn(&Model) -> bool,
     class: Option<MemoryClass>,
     dtype: Dtype,
     cost: Cost,
@@ -87,7 +116,7 @@ pub(crate) fn verdict(
         row.case.strategy.is_managed() && (row.status == Status::Ok || broke(row.status))
     };
     let series =
-        witnesses.iter().flat_map(|&(_, all, is_own)| all.iter().map(move |it| (it, is_own)));
+        witnesses.iter().flat_map(|own| own.series.iter().zip(std::iter::repeat(is_own(own))));
     let mut series = Vec::from_iter(series.filter(|(series, _)| {
         let mut cells = series.points.iter().flat_map(|point| point.cells.values());
         series.key.workload != Workload::CheckBlas && cells.any(|cell| tried(cell.row))
@@ -112,7 +141,7 @@ pub(crate) fn verdict(
     let warm = worst(&|series| fitting(series, Cost::STEADY));
     let warm = warm.unwrap_or_else(|| unmeasured("Its cost on warm data"));
     let past = worst(&|series| past_capacity(series, cost));
-    let own = witnesses.iter().filter(|(.., is_own)| *is_own).map(|(model, ..)| *model);
+    let own = witnesses.iter().copied().filter(|model| is_own(model));
     let holds = holding(own, class, past.is_some());
     let safety = match (worst(&harm).or(past), class) {
         (_, Some(MemoryClass::NoManaged)) => {
@@ -177,7 +206,7 @@ fn fitting(series: &Series, cost: Cost) -> Option<Finding> {
     let pairs =
         those(Strategy::is_managed).flat_map(|a| those(Strategy::must_fit).map(move |b| (a, b)));
     let (managed, plain, compared) = pairs.into_iter().find_map(|(managed, plain)| {
-        let compared: Vec<_> = (series.split_at_capacity().0.iter().filter(was_timed))
+        let compared: Vec<_> = (series.side(true).iter().filter(was_timed))
             .filter_map(|point| Some((point.bytes, point.against(managed, plain, cost)?)))
             .map(|(bytes, (ours, theirs))| {
                 (bytes, ours.median / theirs.median, tie::order(ours, theirs))
@@ -258,14 +287,14 @@ fn past_capacity(series: &Series, cost: Cost) -> Option<Finding> {
         point.times().any(|(strategy, _)| strategy == Strategy::Managed)
             && point.ratio().is_none_or(|ratio| ratio > 1.0)
     };
-    let point = series.split_at_capacity().1.iter().rfind(ran)?;
+    let point = series.side(false).iter().rfind(ran)?;
     let ratios = point.cells.keys().filter(|other| !other.is_paged()).filter_map(|&other| {
         let (ours, theirs) = point.against(Strategy::Managed, other, cost)?;
         Some((other, ours.median / theirs.median))
     });
     let against = (ratios.max_by(|a, b| a.1.total_cmp(&b.1)))
         .map_or_else(String::new, |(other, ratio)| format!(", at {ratio:.2}x the cost of {other}"));
-    let curve = oversubscription::curves(std::slice::from_ref(series)).pop();
+    let curve = oversubscription::curve(series);
     let own = curve.and_then(|curve| curve.lines.get(&Strategy::Managed)?.last().copied());
     let slowdown =
         own.map_or_else(String::new, |own| format!(" in {:.1}x its resident time", own.slowdown));

@@ -2,6 +2,7 @@
 
 use super::catalogue::{Spec, lookup};
 use super::names;
+use super::series::Series;
 use crate::record::{Run, Source};
 use oversub_model::{Bytes, ComputeCapability, MemoryClass};
 use std::collections::BTreeMap;
@@ -19,6 +20,8 @@ pub struct Model<'a> {
     pub memory: Option<u64>,
     /// Most trusted first.
     pub runs: Vec<&'a Run>,
+    /// Every row of its runs, in order of key.
+    pub series: Vec<Series<'a>>,
     pub(crate) spec: Spec,
 }
 
@@ -39,13 +42,10 @@ pub fn group<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Vec<Model<'a>> {
             let size = |run: &Run| sizes.iter().rfind(|&&size| Some(size) <= memory(run)).copied();
             for (size, runs) in grouped(alike, |run| size(run).or(sizes.first().copied())) {
                 let class = runs.iter().find_map(|run| run.machine.memory_class);
-                models.push(Model {
-                    name,
-                    class,
-                    memory: size.filter(|_| sizes.len() > 1),
-                    runs,
-                    spec: spec.clone(),
-                });
+                let memory = size.filter(|_| sizes.len() > 1);
+                let model =
+                    Model { name, class, memory, runs, series: Vec::new(), spec: spec.clone() };
+                models.push(Model { series: model.series(), ..model });
             }
         }
         models[first..].sort_by_key(|model| trust(model.runs[0]));
@@ -76,6 +76,16 @@ pub(super) fn trust(run: &Run) -> (bool, bool, bool) {
     (run.builtin, source == Source::Published, source == Source::Imported)
 }
 
+/// A major version, a name and a memory class. Data-centre and desktop Blackwell share only the name.
+type Architecture = (u32, String, Option<MemoryClass>);
+
+pub(crate) fn architecture(
+    capability: Option<ComputeCapability>,
+    class: Option<MemoryClass>,
+) -> Option<Architecture> {
+    capability.map(|own| (own.0, own.architecture(), class.map(without_hmm)))
+}
+
 /// HMM changes nothing about cudaMalloc, pinned or managed memory.
 fn without_hmm(class: MemoryClass) -> MemoryClass {
     if class == MemoryClass::SoftwareCoherent { MemoryClass::Full } else { class }
@@ -103,17 +113,8 @@ impl Model<'_> {
         self.likely_class().is_none_or(|own| without_hmm(own) == without_hmm(class))
     }
 
-    /// Whether it is of this architecture and memory class.
-    pub(crate) fn is_like(
-        &self,
-        capability: Option<ComputeCapability>,
-        class: Option<MemoryClass>,
-    ) -> bool {
-        // Data-centre and desktop Blackwell share only a name.
-        let architecture = |own: ComputeCapability| (own.0, own.architecture());
-        capability.is_some()
-            && self.compute_capability().map(architecture) == capability.map(architecture)
-            && self.likely_class().map(without_hmm) == class.map(without_hmm)
+    pub(crate) fn architecture(&self) -> Option<Architecture> {
+        architecture(self.compute_capability(), self.likely_class())
     }
 
     pub fn compute_capability(&self) -> Option<ComputeCapability> {

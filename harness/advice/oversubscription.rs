@@ -38,11 +38,11 @@ pub struct CurvePoint {
 
 /// A curve for each series that goes past capacity, from the runs that have a resident point.
 pub fn curves<'a>(series: &[Series<'a>]) -> Vec<Curve<'a>> {
-    series.iter().filter(|series| series.fitting < series.points.len()).filter_map(curve).collect()
+    series.iter().filter_map(curve).collect()
 }
 
-fn curve<'a>(series: &Series<'a>) -> Option<Curve<'a>> {
-    let key = series.key;
+pub(crate) fn curve<'a>(series: &Series<'a>) -> Option<Curve<'a>> {
+    let key = series.side(false).first().map(|_| series.key)?;
     let resident: BTreeMap<*const Run, _> = (series.runs.iter())
         .filter_map(|&run| Some((std::ptr::from_ref(run), resident_cases(run, key)?)))
         .collect();
@@ -59,7 +59,7 @@ fn curve<'a>(series: &Series<'a>) -> Option<Curve<'a>> {
     };
     let (mut lines, mut floor) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
     let mut goes_past = false;
-    for (index, point @ &Point { n, bytes, .. }) in series.points.iter().enumerate() {
+    for point @ &Point { n, bytes, .. } in &series.points {
         let Some(ratio) = point.ratio().filter(|&ratio| ratio >= SMALLEST) else { continue };
         for (strategy, times) in point.times() {
             let Some(slowdown) = slowdown(&point.cells[&strategy].origins, headline) else {
@@ -73,7 +73,7 @@ fn curve<'a>(series: &Series<'a>) -> Option<Curve<'a>> {
                 seconds,
                 slowdown,
             });
-            goes_past |= index >= series.fitting;
+            goes_past |= !point.fits;
         }
         let floors = point.cells.values().filter_map(|cell| slowdown(&cell.origins, floor_of));
         floor.extend(floors.min_by(f64::total_cmp).map(|least| (ratio, least)));

@@ -1,7 +1,7 @@
 //! Every strategy's times at each size of a series, and the one rule for who wins.
 
 use crate::cost::{Cost, Times};
-use crate::floor::Demand;
+use crate::floor::Speeds;
 use crate::series::{Point, Series};
 use crate::tie::{self, apart};
 use oversub_model::{Figure, HostMemoryKind, Status, Strategy, median};
@@ -11,8 +11,9 @@ use std::collections::BTreeMap;
 pub(crate) const TIE: f64 = 1.04;
 /// A strategy that was skipped at a size is taken to be at least this much slower than the best there.
 const SKIPPED: f64 = 1.05;
-/// Times of the very same copies and kernel differ by up to this factor at small sizes.
+/// Times of the very same copies and kernel differ by up to this factor, or by these seconds.
 const SCATTER: f64 = 1.15;
+const JITTER_S: f64 = 8e-6;
 
 /// Where a time comes from, from the firmest down.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +22,12 @@ pub enum Origin {
     /// From sizes on both sides.
     Interpolated,
     Extrapolated,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Entry {
+    pub times: Times,
+    pub origin: Origin,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -74,14 +81,16 @@ pub(crate) fn is_resident(strategy: Strategy) -> bool {
 
 impl<'a> Ranking<'a> {
     pub fn new(series: &'a Series<'a>, cost: Cost) -> Self {
-        let standing = |(point, entries): (&Point, Entries)| {
+        let standing = |point: &Point| {
             let cost = Cost { setup: cost.setup && point.has_setup(), ..cost };
-            let estimate = |(times, origin)| Estimate { figure: cost.of(&times), origin };
-            let costs = BTreeMap::from_iter(entries.into_iter().map(|(s, own)| (s, estimate(own))));
+            let estimate =
+                |&Entry { times, origin }: &Entry| Estimate { figure: cost.of(&times), origin };
+            let costs =
+                BTreeMap::from_iter(point.entries.iter().map(|(s, own)| (*s, estimate(own))));
             let winner = winner(costs.iter().map(|(s, own)| (*s, own.figure.median)), simplicity);
             Standing { winner: winner.filter(|own| !own.is_paged() || costs.len() > 1), costs }
         };
-        Self { series, standings: series.points.iter().zip(table(series)).map(standing).collect() }
+        Self { series, standings: series.points.iter().map(standing).collect() }
     }
 
     pub fn winners(&self) -> Vec<Winner> {
@@ -120,88 +129,78 @@ impl Standing {
     }
 }
 
-pub(crate) type Entries = BTreeMap<Strategy, (Times, Origin)>;
 type Measured = BTreeMap<Strategy, Times>;
 
-/// The times at each point, with estimates for the strategies that did not run there.
-pub(crate) fn table(series: &Series) -> Vec<Entries> {
+/// Gives each point its entries.
+pub(crate) fn complete(series: &mut Series) {
     let measured = Vec::from_iter(series.points.iter().map(Point::comparable_times));
-    let below = last_run(series, &measured, 0..measured.len());
-    let above = last_run(series, &measured, (0..measured.len()).rev());
-    let entries = |index: usize| {
-        let estimate = |&strategy: &Strategy| {
-            if let Some(&times) = measured[index].get(&strategy) {
-                return Some((strategy, (times, Origin::Measured)));
-            }
-            let ends = [&below, &above].map(|side| side.get(&(index, strategy)).copied());
-            Some((strategy, fill(series, &measured, strategy, index, ends)?))
+    let speeds = series.peaks.speeds(series.key.dtype, None);
+    for index in 0..measured.len() {
+        let entry = |&strategy: &Strategy| match measured[index].get(&strategy) {
+            Some(&times) => Some((strategy, Entry { times, origin: Origin::Measured })),
+            None => Some((strategy, estimate(series, &measured, strategy, index, speeds)?)),
         };
-        let mut entries = Entries::from_iter(Strategy::ALL.iter().filter_map(estimate));
-        if index < series.fitting {
+        let mut entries = BTreeMap::from_iter(series.strategies().iter().filter_map(entry));
+        let point = &mut series.points[index];
+        if point.fits {
             pool(&mut entries, is_resident, |times| times.steady.as_mut(), |_, _| true);
             // `streamed` too copies a small job whole, and the link's rate says how small.
-            let first = |strategy| floors(series, index, strategy, None)[1];
+            let first = |strategy| point.floors(strategy, speeds)[1];
             let copies_alike = |own: Strategy| {
                 own.properties().host_memory == HostMemoryKind::Pinned
                     && (is_resident(own)
                         || series.peaks.link.is_some() && first(own) == first(Strategy::Pinned))
             };
-            let ties = |own: Figure, all| apart(own.median, all) < SCATTER.ln();
+            let ties =
+                |own: f64, all| apart(own, all) < SCATTER.ln() || (own - all).abs() < JITTER_S;
             pool(&mut entries, copies_alike, |times| Some(&mut times.first), ties);
         }
-        entries
-    };
-    (0..measured.len()).map(entries).collect()
+        point.entries = entries;
+    }
 }
 
 /// Gives strategies that do the same work the median of their measured times, so that noise crowns none.
 fn pool(
-    entries: &mut Entries,
+    entries: &mut BTreeMap<Strategy, Entry>,
     is_alike: impl Fn(Strategy) -> bool,
     part: impl Fn(&mut Times) -> Option<&mut Figure>,
-    applies: impl Fn(Figure, f64) -> bool,
+    applies: impl Fn(f64, f64) -> bool,
 ) {
     let alike = entries.iter_mut().filter(|(strategy, _)| is_alike(**strategy));
     let alike =
-        Vec::from_iter(alike.filter_map(|(_, (times, origin))| Some((part(times)?, *origin))));
+        Vec::from_iter(alike.filter_map(|(_, own)| Some((part(&mut own.times)?, own.origin))));
     let measured = alike.iter().filter(|(_, origin)| *origin == Origin::Measured);
     let Some(all) = median(&Vec::from_iter(measured.map(|(own, _)| own.median))) else { return };
     for (own, origin) in alike {
-        if origin == Origin::Interpolated || origin == Origin::Measured && applies(*own, all) {
+        if origin == Origin::Interpolated || origin == Origin::Measured && applies(own.median, all)
+        {
             *own = tie::scaled(*own, all / own.median);
         }
     }
 }
 
-/// Walking the points in one direction, where each strategy last ran. A fault or capacity ends that.
-fn last_run(
-    series: &Series,
-    measured: &[Measured],
-    order: impl Iterator<Item = usize>,
-) -> BTreeMap<(usize, Strategy), usize> {
-    let (mut last, mut found) = (BTreeMap::<Strategy, usize>::new(), BTreeMap::new());
-    for index in order {
-        last.retain(|&strategy, &mut from| {
-            (from < series.fitting) == (index < series.fitting)
-                && !series.points[index].broke(strategy)
-        });
-        found.extend(last.iter().map(|(&strategy, &from)| ((index, strategy), from)));
-        last.extend(measured[index].keys().map(|&strategy| (strategy, index)));
-    }
-    found
-}
-
-/// A strategy's times at a point that it missed, from the nearest points below and above.
-fn fill(
+/// A strategy's times at a point that it missed, from the nearest points below and above where it
+/// ran, with neither a fault nor capacity between.
+fn estimate(
     series: &Series,
     measured: &[Measured],
     strategy: Strategy,
     index: usize,
-    ends: [Option<usize>; 2],
-) -> Option<(Times, Origin)> {
-    let (here, bytes) = (&measured[index], |at: usize| series.points[at].bytes as f64);
+    speeds: Speeds,
+) -> Option<Entry> {
+    let (points, here) = (&series.points, &measured[index]);
+    let is_clear =
+        |at: &usize| points[*at].fits == points[index].fits && !points[*at].broke(strategy);
+    let ran = |at: &usize| measured[*at].contains_key(&strategy);
+    let below = (0..=index).rev().take_while(is_clear).find(ran);
+    let above = (index..points.len()).take_while(is_clear).find(ran);
+    let (low, high) = (below.or(above)?, above.or(below)?);
+    let origin = if low == high { Origin::Extrapolated } else { Origin::Interpolated };
+    let bytes = |at: usize| points[at].bytes as f64;
     let share = |strategy, at: usize, part: usize| {
-        Some(floors(series, at, strategy, None)[part] / measured[at].get(&strategy)?.parts()[part]?)
+        Some(
+            points[at].floors(strategy, speeds)[part] / measured[at].get(&strategy)?.parts()[part]?,
+        )
     };
     // It keeps its share of its floor, but for the change in that of the rival nearest in time:
     // another cuBLAS kernel, or another host, moves both.
@@ -213,37 +212,18 @@ fn fill(
             Some((apart(seconds(rival)?, own), change))
         });
         let change = changes.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(1.0, |(_, change)| change);
-        Some(floors(series, index, strategy, None)[part] / share(strategy, from, part)? / change)
-    };
-    let (low, high, origin) = match ends {
-        [Some(low), Some(high)] => (low, high, Origin::Interpolated),
-        [Some(only), None] | [None, Some(only)] if !strategy.is_paged() => {
-            (only, only, Origin::Extrapolated)
-        }
-        _ => return None,
+        Some(points[index].floors(strategy, speeds)[part] / share(strategy, from, part)? / change)
     };
     let weight = apart(bytes(index), bytes(low)) / apart(bytes(high), bytes(low)).max(1e-9);
     let headline = |times: &Times| Cost::headline(series.key.workload).of(times).median;
     let best = here.values().min_by(|a, b| headline(a).total_cmp(&headline(b)))?.parts();
-    let skipped = series.points[index].status(strategy) == Some(Status::Skipped);
+    let skipped = points[index].status(strategy) == Some(Status::Skipped);
     let is_held_back = here.len() > 1 && (skipped || origin == Origin::Extrapolated);
     let [setup, first, steady] = [0, 1, 2].map(|part| {
         let (low, high) = (project(low, part)?, project(high, part)?);
         let least = best[part].filter(|_| is_held_back).map_or(0.0, |best| SKIPPED * best);
         Some(Figure::without_spread((low * (high / low).powf(weight)).max(least)))
     });
-    Some((Times { setup, first: first?, steady }, origin))
-}
-
-/// A strategy's floors at one point. `link` replaces the GPU's usual rate.
-pub(crate) fn floors(
-    series: &Series,
-    index: usize,
-    strategy: Strategy,
-    link: Option<f64>,
-) -> [f64; 3] {
-    let point = &series.points[index];
-    let free = (index >= series.fitting).then(|| series.free_at(point));
-    let speeds = series.peaks.speeds(series.key.dtype, link);
-    Demand::of(series.case(point, strategy)).floors(strategy, free, speeds)
+    let times = Times { setup, first: first?, steady };
+    (low != high || !strategy.is_paged()).then_some(Entry { times, origin })
 }

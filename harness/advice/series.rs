@@ -2,8 +2,9 @@
 
 use super::cost::{Cost, Times, with_pooled_setup};
 use super::family::Family;
-use super::floor::Peaks;
+use super::floor::{Demand, Peaks, Speeds};
 use super::models::{self, Model, grouped, middle};
+use super::ranking::{self, Entry};
 use super::tie;
 use crate::record::{Run, Source};
 use oversub_model::{
@@ -46,8 +47,6 @@ pub struct Series<'a> {
     /// How many of them fitted in device memory.
     pub fitting: usize,
     pub(crate) peaks: Peaks,
-    /// The card's free memory, for points that do not say.
-    free: Option<u64>,
 }
 
 /// Every strategy at one size.
@@ -61,6 +60,12 @@ pub struct Point<'a> {
     /// The median over its rows.
     pub free_bytes: Option<u64>,
     pub cells: BTreeMap<Strategy, Cell<'a>>,
+    /// Times that can be divided by each other, with estimates for strategies that did not run here.
+    pub(crate) entries: BTreeMap<Strategy, Entry>,
+    pub(crate) fits: bool,
+    /// The memory that was free. Failing a figure, the bytes of the first point that did not fit.
+    pub(crate) room: u64,
+    demand: Demand,
 }
 
 /// One case, in all the runs that hold it.
@@ -77,7 +82,7 @@ type Origin<'a> = (&'a Run, &'a Row);
 
 /// The series of every model.
 pub fn group<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Vec<Series<'a>> {
-    models::group(runs).iter().flat_map(Model::series).collect()
+    models::group(runs).into_iter().flat_map(|model| model.series).collect()
 }
 
 impl<'a> Model<'a> {
@@ -133,23 +138,34 @@ impl<'a> Series<'a> {
         let size = |(_, row): &Origin| key.family.size(row.case.shape, row.case.batch);
         origins.sort_by_key(|origin| (size(origin), origin.1.case.strategy));
         let sizes = origins.chunk_by(|a, b| size(a) == size(b));
-        let points: Vec<Point> = sizes.map(|at| Point::new(size(&at[0]), at)).collect();
-        let fits = |point: &Point| point.fits(key.capacity.or(free));
+        let mut points: Vec<Point> = sizes.map(|at| Point::new(size(&at[0]), at)).collect();
+        let fits = |point: &Point| point.fitted(key.capacity.or(free));
         let from =
             points.iter().rposition(|point| fits(point) == Some(true)).map_or(0, |at| at + 1);
         let unsure = points[from..].iter().take_while(|point| fits(point).is_none()).count();
-        Self { key, runs, fitting: from + unsure, points, peaks, free }
+        let fitting = from + unsure;
+        let ran_out = points.get(fitting).map_or(u64::MAX, |first| first.bytes);
+        for (index, point) in points.iter_mut().enumerate() {
+            point.fits = index < fitting;
+            point.room = point.free_bytes.or(key.capacity).or(free).unwrap_or(ran_out);
+        }
+        let mut series = Self { key, runs, fitting, points, peaks };
+        ranking::complete(&mut series);
+        series
     }
 
-    pub(crate) fn case(&self, point: &Point, strategy: Strategy) -> Case {
-        let Key { workload, dtype, capacity, .. } = self.key;
-        Case { workload, strategy, dtype, shape: point.shape, batch: point.batch, capacity }
+    /// The points up to the last that fitted in device memory, or those past it.
+    pub(crate) fn side(&self, fits: bool) -> &[Point<'a>] {
+        if fits { &self.points[..self.fitting] } else { &self.points[self.fitting..] }
     }
 
-    /// The memory that was free at a point. Failing a figure, the bytes of the first that did not fit.
-    pub(crate) fn free_at(&self, point: &Point) -> u64 {
-        let ran_out = self.points.get(self.fitting).map_or(u64::MAX, |first| first.bytes);
-        point.free_bytes.or(self.key.capacity).or(self.free).unwrap_or(ran_out)
+    pub(crate) fn has_times(&self) -> bool {
+        self.points.iter().any(|point| !point.entries.is_empty())
+    }
+
+    /// Whether its shares can be carried to another discrete GPU.
+    pub(crate) fn can_lend(&self) -> bool {
+        self.key.source == Source::Measured && self.peaks.can_lend(self.key.dtype)
     }
 
     pub fn point(&self, n: u64) -> Option<&Point<'a>> {
@@ -173,11 +189,6 @@ impl<'a> Series<'a> {
         }
     }
 
-    /// The points up to the last that fitted in device memory, and those past it.
-    pub(crate) fn split_at_capacity(&self) -> (&[Point<'a>], &[Point<'a>]) {
-        self.points.split_at(self.fitting)
-    }
-
     /// Every strategy with a row of any status.
     pub fn strategies(&self) -> BTreeSet<Strategy> {
         self.points.iter().flat_map(|point| point.cells.keys().copied()).collect()
@@ -192,14 +203,28 @@ impl<'a> Point<'a> {
             .filter_map(|same| Some((same[0].1.case.strategy, Cell::merge(same.to_vec())?)))
             .collect();
         let case = origins[0].1.case;
-        Self { n, shape: case.shape, batch: case.batch, bytes: case.bytes(), free_bytes, cells }
+        let (Case { shape, batch, .. }, bytes, demand) = (case, case.bytes(), Demand::of(case));
+        let entries = BTreeMap::new();
+        Self { n, shape, batch, bytes, free_bytes, cells, entries, fits: true, room: 0, demand }
+    }
+
+    /// A strategy's floors for setup, first and steady.
+    pub(crate) fn floors(&self, strategy: Strategy, speeds: Speeds) -> [f64; 3] {
+        self.demand.floors(strategy, (!self.fits).then_some(self.room), speeds)
+    }
+
+    /// The strategies whose entries are no estimates.
+    pub(crate) fn measured(&self) -> impl Iterator<Item = Strategy> {
+        let measured =
+            self.entries.iter().filter(|(_, own)| own.origin == ranking::Origin::Measured);
+        measured.map(|(strategy, _)| *strategy)
     }
 
     fn rows(&self) -> impl Iterator<Item = Origin<'a>> {
         self.cells.values().flat_map(|cell| cell.origins.iter().copied())
     }
 
-    fn fits(&self, free: Option<u64>) -> Option<bool> {
+    fn fitted(&self, free: Option<u64>) -> Option<bool> {
         let ended = |status| {
             self.rows().any(|(_, row)| row.case.strategy.must_fit() && row.status == status)
         };

@@ -62,7 +62,8 @@ fn kinds(advisor: &Advisor, among: &[Strategy]) -> (String, String) {
         let ComputeCapability(major, minor) =
             gpu.compute_capability.unwrap_or(ComputeCapability(0, 0));
         let mut first = |(&dtype, cached): (&Dtype, bool)| {
-            let rates = (gpu.model.map(|it| it.0), gpu.peaks.speeds(dtype, None), major, minor);
+            let rates =
+                (gpu.model.map(std::ptr::from_ref), gpu.peaks.speeds(dtype, None), major, minor);
             *by_rates.entry(format!("{rates:?} {:?} {dtype} {cached}", gpu.class)).or_insert_with(
                 || {
                     let rows = kind_rows(advisor, &gpu, dtype, cached, among);

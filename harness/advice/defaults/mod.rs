@@ -141,11 +141,12 @@ fn ranges_on(
     let query = Query::new(&gpu.name, Shape::square(1)).dtype(dtype).cached(cached).among(among);
     let estimator = Estimator::new(advisor, gpu, &query);
     let job = |n| query.job.with_shape(Shape::square(n));
+    let has_like_runs = advisor.models.iter().any(|model| gpu.is_like(model));
     // Two sizes are of one range if this is equal for both. `None` where nothing works.
     let ask = |n, firmest: Basis| {
         let choice = estimator.choose(job(n), estimator.free())?;
-        let basis = estimator.has_near_runs(&choice).then(|| estimator.basis(job(n), &choice));
-        let (basis, nearest) = basis.unwrap_or((Basis::Rule, None));
+        let (basis, nearest) =
+            if has_like_runs { estimator.basis(job(n), &choice) } else { (Basis::Rule, None) };
         Some(Range {
             dtype,
             cached,

@@ -1,8 +1,8 @@
 //! A choice, with everything that a reader needs to judge it.
 
-use super::basis::Nearest;
-use super::estimator::{Choice, Estimator, Timed};
+use super::estimator::{Choice, Estimator, Timed, placed_as};
 use super::gpu::{Free, Gpu};
+use super::shares::Sample;
 use super::{Basis, Evidence, Job, Query, RecommendError, Recommendation, RuledOut, StrategyCost};
 use crate::cost::Cost;
 use crate::oversubscription;
@@ -12,7 +12,7 @@ use oversub_model::{Bytes, GpuMemory, HostMemoryKind, Needs, Row, Strategy, Work
 use std::collections::BTreeSet;
 
 pub(super) fn recommendation(estimator: &Estimator) -> Result<Recommendation, RecommendError> {
-    let (gpu, query, free) = (estimator.gpu, estimator.query, estimator.free());
+    let (gpu, query, free) = (estimator.gpu, &estimator.query, estimator.free());
     let job = query.job;
     let relevant = || {
         let among = query.among.iter().copied();
@@ -25,16 +25,15 @@ pub(super) fn recommendation(estimator: &Estimator) -> Result<Recommendation, Re
         return Err(nothing_works(job.bytes, ruled_out));
     };
     let (strategy, (basis, nearest)) = (choice.strategy, estimator.basis(job, &choice));
-    let seconds = known_seconds(estimator, free, &choice);
-    let own_seconds = choice.timed.iter().find(|own| own.strategy == strategy);
-    let own_seconds = own_seconds.map_or(f64::NAN, |own| own.time.seconds);
+    let (seconds, own_seconds) =
+        (estimator.seconds(free, &choice), choice.seconds().unwrap_or(f64::NAN));
     let raised = seconds.map_or(1.0, |seconds| seconds / own_seconds);
 
     let mut costs = choice.timed.clone();
     costs.retain(|own| own.strategy == strategy || own.is_compared && is_distinct(own, &choice));
-    costs.sort_by(|a, b| a.time.seconds.total_cmp(&b.time.seconds));
+    costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
     let rivals = || costs.iter().filter(|own| own.strategy != strategy && nearest.is_some());
-    let ties = |own: &&Timed| own.time.seconds <= TIE * own_seconds;
+    let ties = |own: &&Timed| own.seconds <= TIE * own_seconds;
     let runner_up = rivals().find(|own| !ties(own));
     let is_another_kernel = nearest.is_some_and(|it| it.series.key.workload != job.workload);
     let estimated = basis >= Basis::SimilarGpu || is_another_kernel || raised > TIE;
@@ -48,7 +47,7 @@ pub(super) fn recommendation(estimator: &Estimator) -> Result<Recommendation, Re
     notes.extend(figure_notes(estimator, &choice, nearest));
     notes.extend((raised > TIE && basis < Basis::SimilarGpu).then(|| {
         format!(
-            "The runs have this job {:.0}% quicker, but a smaller one took this long.",
+            "The runs have this job {:.0}% quicker, but an easier one takes this long.",
             100.0 - 100.0 / raised
         )
     }));
@@ -65,11 +64,11 @@ pub(super) fn recommendation(estimator: &Estimator) -> Result<Recommendation, Re
             true => Some(1.0),
             false => drawn.or_else(|| slowdown(estimator, seconds)).map(|by| by.max(1.0)),
         },
-        floor_seconds: estimator.floor(job, free),
+        floor_seconds: estimator.floor(free),
         estimated,
-        rests_on: rests_on(estimator, &choice, nearest, Some(basis).filter(|_| !estimated)),
+        rests_on: rests_on(estimator, nearest, Some(basis).filter(|_| !estimated)),
         tied: rivals().filter(ties).map(|own| own.strategy).collect(),
-        margin: runner_up.map(|own| own.time.seconds / own_seconds - 1.0),
+        margin: runner_up.map(|own| own.seconds / own_seconds - 1.0),
         runner_up: runner_up.map(|own| own.strategy),
         not_measured: relevant()
             .filter(|&other| other != strategy && !rivals().any(|own| own.strategy == other))
@@ -90,9 +89,9 @@ pub(super) fn recommendation(estimator: &Estimator) -> Result<Recommendation, Re
         capacity_unknown: gpu.capacity_is_unknown(job.bytes),
         evidence: nearest.filter(|_| seconds.is_some()).map(|nearest| {
             let ran = |own| nearest.point.times().any(|(strategy, _)| strategy == own);
-            let cost = |&Timed { strategy, time, .. }: &Timed| StrategyCost {
+            let cost = |&Timed { strategy, seconds, .. }: &Timed| StrategyCost {
                 strategy,
-                cost_s: raised * time.seconds,
+                cost_s: raised * seconds,
                 interpolated: basis != Basis::Measured || !ran(strategy),
             };
             evidence(nearest, costs.iter().map(cost).collect())
@@ -105,16 +104,8 @@ pub(super) fn nothing_works(needed: u64, ruled_out: Vec<RuledOut>) -> RecommendE
     RecommendError::NothingWorks { needed, reason: Vec::from_iter(reasons).join("; ") }
 }
 
-/// Where data fits, `spill` and its like are `registered` again.
 fn is_distinct(own: &Timed, choice: &Choice) -> bool {
-    !(choice.fits && (own.strategy.moves_only_the_excess() || own.strategy.is_only_for_batches()))
-}
-
-/// With neither rates nor runs of this GPU there is a choice, but no time.
-fn known_seconds(estimator: &Estimator, free: u64, choice: &Choice) -> Option<f64> {
-    let job = estimator.query.job;
-    let is_known = estimator.is_own(choice) || estimator.floor(job, free).is_some();
-    estimator.seconds(job, free, choice).filter(|_| is_known)
+    placed_as(own.strategy, choice.fits) == own.strategy
 }
 
 /// Against the best of all strategies, with all the memory that the job wants.
@@ -122,13 +113,13 @@ fn slowdown(estimator: &Estimator, seconds: Option<f64>) -> Option<f64> {
     let mut query = estimator.query.clone().among(Strategy::ALL);
     query.host_bytes = None;
     let fitting = Estimator::new(estimator.advisor, estimator.gpu, &query);
-    let resident = known_seconds(&fitting, u64::MAX, &fitting.choose(query.job, u64::MAX)?)?;
+    let resident = fitting.seconds(u64::MAX, &fitting.choose(query.job, u64::MAX)?)?;
     Some(seconds? / resident)
 }
 
 /// At a measured point, against its own run's resident cases, as the report draws it.
-fn measured_slowdown(Nearest { series, point, .. }: Nearest, strategy: Strategy) -> Option<f64> {
-    let curve = oversubscription::curves(std::slice::from_ref(series)).pop()?;
+fn measured_slowdown(Sample { series, point, .. }: &Sample, strategy: Strategy) -> Option<f64> {
+    let curve = oversubscription::curve(series)?;
     Some(curve.lines.get(&strategy)?.iter().find(|own| own.n == point.n)?.slowdown)
 }
 
@@ -149,13 +140,8 @@ fn call(strategy: Strategy, job: Job) -> String {
 }
 
 /// `basis` is `None` for an estimate.
-fn rests_on(
-    estimator: &Estimator,
-    choice: &Choice,
-    nearest: Option<Nearest>,
-    basis: Option<Basis>,
-) -> String {
-    let Some(Nearest { series, is_own, .. }) = nearest else {
+fn rests_on(estimator: &Estimator, nearest: Option<&Sample>, basis: Option<Basis>) -> String {
+    let Some(&Sample { series, is_own, .. }) = nearest else {
         return "estimated from this GPU's rates alone".to_owned();
     };
     let key = series.key;
@@ -163,7 +149,10 @@ fn rests_on(
         workload if workload.has_rows() => format!("{workload} runs"),
         workload => format!("{} {workload} runs", key.dtype),
     };
-    let lenders = choice.lenders.iter().map(|shares| estimator.advisor.models[shares.model].name);
+    let lenders = estimator.peers().filter(|it| {
+        it.series.iter().any(|own| (own.key.workload, own.key.dtype) == (key.workload, key.dtype))
+    });
+    let lenders = lenders.map(|it| it.name).chain([key.gpu]);
     match basis {
         Some(Basis::Measured) => "measured on this GPU".to_owned(),
         Some(Basis::Interpolated) => "interpolated between sizes measured on this GPU".to_owned(),
@@ -176,7 +165,7 @@ fn rests_on(
     }
 }
 
-fn evidence(Nearest { series, point, .. }: Nearest, costs: Vec<StrategyCost>) -> Evidence {
+fn evidence(Sample { series, point, .. }: &Sample, costs: Vec<StrategyCost>) -> Evidence {
     let (key, runs) = (series.key, &series.runs);
     Evidence {
         title: format!("{}: {key}", series.size(point)),
@@ -227,16 +216,16 @@ pub(super) fn gpu_notes(gpu: &Gpu, bytes: u64, strategy: Option<Strategy>) -> Ve
 }
 
 /// What the figures leave out.
-fn figure_notes(estimator: &Estimator, choice: &Choice, nearest: Option<Nearest>) -> Vec<String> {
-    let (Query { job, cost, .. }, strategy) = (estimator.query, choice.strategy);
-    let Some(Nearest { series, point, is_own }) = nearest else { return Vec::new() };
+fn figure_notes(estimator: &Estimator, choice: &Choice, nearest: Option<&Sample>) -> Vec<String> {
+    let (Query { job, cost, .. }, strategy) = (&estimator.query, choice.strategy);
+    let Some(&Sample { series, point, is_own, .. }) = nearest else { return Vec::new() };
     let drivers = series.runs.iter().filter_map(|run| run.machine.environment.get("driver"));
     let drivers = Vec::from_iter(BTreeSet::from_iter(drivers.map(String::as_str)));
     let rows = || point.cells.values().map(|cell| cell.row);
     let excess = |bytes: u64, free: u64| bytes.saturating_sub(free);
     let promising = choice.timed.iter().filter(|own| own.is_promising && is_distinct(own, choice));
     let promising = Vec::from_iter(promising.map(|own| own.strategy.name())).join(" or ");
-    let mut own_runs = estimator.gpu.model.iter().flat_map(|(_, model)| &model.runs);
+    let mut own_runs = estimator.gpu.model.iter().flat_map(|model| &model.runs);
     let is_another_kernel = |row: &Row| {
         row.case.workload.resembles() == job.workload && row.case.workload != series.key.workload
     };
@@ -250,7 +239,7 @@ fn figure_notes(estimator: &Estimator, choice: &Choice, nearest: Option<Nearest>
         }),
         (job.workload.slows_with_excess()
             && excess(job.bytes, estimator.free())
-                > 2 * excess(point.bytes, series.free_at(point)))
+                > 2 * excess(point.bytes, point.room))
         .then(|| {
             "Random reads slow as more is on the host, and the runs had less there.".to_owned()
         }),
@@ -276,7 +265,7 @@ fn figure_notes(estimator: &Estimator, choice: &Choice, nearest: Option<Nearest>
 fn paging_note(estimator: &Estimator) -> Option<String> {
     let job = estimator.query.job;
     let ratio = job.bytes as f64 / estimator.free().max(1) as f64;
-    let series = &estimator.advisor.series[estimator.gpu.model?.0];
+    let series = &estimator.gpu.model?.series;
     let curves = oversubscription::curves(series);
     let lines = curves.iter().filter_map(|own| Some((own, own.lines.get(&Strategy::Managed)?)));
     let points = lines.flat_map(|(curve, line)| line.iter().map(move |point| (curve, point)));

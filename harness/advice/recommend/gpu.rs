@@ -3,7 +3,7 @@
 use super::{Query, RecommendError};
 use crate::catalogue::{self, Spec};
 use crate::floor::Peaks;
-use crate::models::Model;
+use crate::models::{self, Model};
 use crate::names;
 use crate::record::{Run, Source};
 use crate::series::NEARLY_FULL;
@@ -13,8 +13,7 @@ use oversub_model::{ComputeCapability, MemoryClass, Status};
 #[derive(Debug, Clone)]
 pub(crate) struct Gpu<'a> {
     pub name: String,
-    /// Its runs, with their index among the advisor's.
-    pub model: Option<(usize, &'a Model<'a>)>,
+    pub model: Option<&'a Model<'a>>,
     pub spec: Spec,
     pub class: Option<MemoryClass>,
     pub compute_capability: Option<ComputeCapability>,
@@ -38,27 +37,20 @@ pub(crate) enum Free {
 impl<'a> Gpu<'a> {
     pub fn find(models: &'a [Model<'a>], query: &Query) -> Result<Self, RecommendError> {
         let mut named = named(models, &query.gpu)?;
-        let name = named.first().map_or(query.gpu.trim(), |(_, model)| model.name).to_owned();
+        let name = named.first().map_or(query.gpu.trim(), |model| model.name).to_owned();
         let suits = |model: &Model| query.memory_class.is_none_or(|class| model.suits(class));
         let too_small = |model: &Model| model.memory.is_some() && model.memory < query.free_bytes;
-        let own = (0..named.len()).filter(|&at| suits(named[at].1));
-        let own = own.min_by_key(|&at| too_small(named[at].1)).map(|at| named.remove(at));
-        let left_out = named.into_iter().map(|(_, model)| model).collect();
+        let own = (0..named.len()).filter(|&at| suits(named[at]));
+        let own = own.min_by_key(|&at| too_small(named[at])).map(|at| named.remove(at));
         // A name as typed may give the size that the name in the runs leaves open.
         let [listed, typed] = [&name, &query.gpu].map(|name| catalogue::lookup(name));
         let spec =
             if listed.capacity.is_none() && typed.capacity.is_some() { typed } else { listed };
-        Ok(Self { left_out, ..Self::new(name, spec, own, query) })
+        Ok(Self { left_out: named, ..Self::new(name, spec, own, query) })
     }
 
     /// With what `query` says of its class, compute capability and free memory.
-    pub fn new(
-        name: String,
-        spec: Spec,
-        model: Option<(usize, &'a Model<'a>)>,
-        query: &Query,
-    ) -> Self {
-        let own = model.map(|(_, model)| model);
+    pub fn new(name: String, spec: Spec, own: Option<&'a Model<'a>>, query: &Query) -> Self {
         let compute_capability = (query.compute_capability)
             .or_else(|| own?.compute_capability())
             .or(spec.compute_capability);
@@ -97,7 +89,7 @@ impl<'a> Gpu<'a> {
         let (free, peaks) = (ran_out.chain(free).min(), Peaks::new(&spec, class, runs));
         Self {
             name,
-            model,
+            model: own,
             spec,
             class,
             compute_capability,
@@ -122,8 +114,14 @@ impl<'a> Gpu<'a> {
         self.class == Some(MemoryClass::Integrated)
     }
 
-    pub fn is_model(&self, index: usize) -> bool {
-        self.model.is_some_and(|(own, _)| own == index)
+    pub fn is_model(&self, model: &Model) -> bool {
+        self.model.is_some_and(|own| std::ptr::eq(own, model))
+    }
+
+    /// Whether it is this model, or has its architecture and memory class.
+    pub fn is_like(&self, model: &Model) -> bool {
+        let own = models::architecture(self.compute_capability, self.class);
+        self.is_model(model) || own.is_some() && own == model.architecture()
     }
 
     /// Whether the driver, ECC or the model's size could decide if these bytes fit.
@@ -143,12 +141,9 @@ fn less_context(total: u64) -> u64 {
 }
 
 /// The models of exactly this name, or else of the one name that it abbreviates.
-fn named<'a>(
-    models: &'a [Model<'a>],
-    typed: &str,
-) -> Result<Vec<(usize, &'a Model<'a>)>, RecommendError> {
+fn named<'a>(models: &'a [Model<'a>], typed: &str) -> Result<Vec<&'a Model<'a>>, RecommendError> {
     let those = |wanted: &dyn Fn(&Model) -> bool| {
-        Vec::from_iter(models.iter().enumerate().filter(|(_, model)| wanted(model)))
+        Vec::from_iter(models.iter().filter(|model| wanted(model)))
     };
     let exact = names::model(typed);
     let mut found = those(&|model| names::model(model.name) == exact);
@@ -159,9 +154,9 @@ fn named<'a>(
     // That someone else measured one size or edition does not say which the user has.
     if found.len() > 1 && !is_exact || catalogue::lookup(typed).sizes.len() > 1 {
         let is_others = |run: &&Run| run.builtin && run.machine.source == Source::Published;
-        found.retain(|(_, model)| !model.runs.iter().all(is_others));
+        found.retain(|model| !model.runs.iter().all(is_others));
     }
-    let mut candidates = Vec::from_iter(found.iter().map(|(_, model)| model.name.to_owned()));
+    let mut candidates = Vec::from_iter(found.iter().map(|model| model.name.to_owned()));
     candidates.dedup();
     match candidates.len() {
         0 | 1 => Ok(found),

@@ -5,7 +5,7 @@ use crate::catalogue::Spec;
 use crate::ranking::Ranking;
 use crate::{catalogue, record};
 use fastrand::Rng;
-use oversub_model::{Shape, SizeUnit};
+use oversub_model::{Shape, SizeUnit, Status};
 
 /// A question, in parts that a test can change one at a time.
 #[derive(Debug, Clone, Copy)]
@@ -35,7 +35,7 @@ impl Question<'_> {
         let query = self.class.into_iter().fold(query, Query::memory_class).resolved().ok()?;
         let is_own =
             |model: &Model| model.name == name && self.class.is_none_or(|it| model.suits(it));
-        let model = advisor.models.iter().enumerate().find(|(_, model)| is_own(model));
+        let model = advisor.models.iter().find(|model| is_own(model));
         let gpu = Gpu::new(name.to_owned(), spec, model, &query);
         let gpu = Gpu { model: gpu.model.filter(|_| with_runs), ..gpu };
         explain::recommendation(&Estimator::new(advisor, &gpu, &query)).ok()
@@ -152,6 +152,45 @@ fn check_is_possible(asked: Question, answer: &Recommendation) {
     assert!(source.is_none_or(Workload::is_runnable), "{context:?}");
 }
 
+/// A user's copy of a built-in sweep, on a host of another speed, with its small sizes cut off and
+/// faults that clear again.
+#[test]
+fn no_harder_job_is_quicker_whatever_failed_or_is_missing_in_a_run() {
+    let (builtin, mut random) = (record::builtin(), Rng::with_seed(1));
+    let sweep = builtin.iter().find(|run| run.name.ends_with("h200/sweep-f32")).unwrap();
+    for _ in 0..6 {
+        let (mut own, least) = (Run { builtin: false, ..sweep.clone() }, 1 << random.u32(..30));
+        let (speed, ballast) =
+            (0.5 + random.f64(), own.rows.iter().find_map(|it| it.case.capacity));
+        own.rows.retain(|row| row.bytes >= least && row.status == Status::Ok);
+        for row in &mut own.rows {
+            row.first = row.first.map(|first| crate::tie::scaled(first, speed));
+            row.status = if random.u8(..5) == 0 { Status::Failed } else { row.status };
+        }
+        let runs = [sweep.clone(), own];
+        let advisor = Advisor::new(&runs);
+        let check = |queries: &mut dyn Iterator<Item = Query>| {
+            let answers =
+                queries.filter_map(|it| Some((advisor.recommend(&it).ok()?.seconds?, it)));
+            let longest = answers.fold(0.0, |longest: f64, (seconds, query)| {
+                assert!(seconds >= 0.95 * longest, "{seconds} after {longest}: {query:?}");
+                longest.max(seconds)
+            });
+            assert!(longest > 0.0);
+        };
+        for workload in [Workload::Gemm, Workload::Scan] {
+            let (cached, ballast) = (random.bool(), ballast.unwrap());
+            let query = |bytes, free| {
+                Query::for_bytes("h200", workload, bytes).free_bytes(free).cached(cached)
+            };
+            let ratios = || (0..40).map(|step| 1.02f64.powi(step));
+            check(&mut (20..70).map(|step| query(1.4f64.powi(step) as u64, ballast)));
+            check(&mut ratios().map(|ratio| query((ratio * ballast as f64) as u64, ballast)));
+            check(&mut ratios().map(|ratio| query(ballast, (ballast as f64 / ratio) as u64)));
+        }
+    }
+}
+
 #[test]
 fn a_gpu_with_no_runs_is_not_quicker_than_its_twin_that_has_them() {
     let runs = record::builtin();
@@ -166,9 +205,14 @@ fn a_gpu_with_no_runs_is_not_quicker_than_its_twin_that_has_them() {
 fn at_a_measured_point_the_answer_is_the_rankings_and_the_slowdown_the_pages() {
     let runs = record::builtin();
     let (advisor, mut checked) = (Advisor::new(&runs), 0);
-    for series in advisor.series.iter().flatten().filter(|it| it.key.source == Source::Measured) {
+    for series in advisor
+        .models
+        .iter()
+        .flat_map(|it| &it.series)
+        .filter(|it| it.key.source == Source::Measured)
+    {
         let (key, cost) = (series.key, Cost::headline(series.key.workload));
-        let curve = crate::oversubscription::curves(std::slice::from_ref(series)).pop();
+        let curve = crate::oversubscription::curve(series);
         for (point, standing) in series.points.iter().zip(Ranking::new(series, cost).standings) {
             let Some(winner) = standing.winner.filter(|_| standing.ran() > 1) else { continue };
             let query = match key.workload.has_rows() {

@@ -1,6 +1,5 @@
 //! How to allocate for one GPU and job, and how sure that is.
 
-mod basis;
 mod estimator;
 mod explain;
 pub(crate) mod gpu;
@@ -18,16 +17,14 @@ pub use program::ProgramAdvice;
 pub use query::{Job, Query};
 
 use crate::cost::Cost;
-use crate::managed::{self, ArchitectureVerdict, ManagedDefault};
+use crate::managed::ManagedDefault;
 use crate::models::{self, Model};
 use crate::record::{Run, Source};
-use crate::series::{Point, Series};
 use gpu::Gpu;
 use oversub_model::named::named_enum;
 use oversub_model::{Bytes, Dtype, GpuMemory, HostMemoryKind, MemoryClass, Strategy, Workload};
 use serde::Serialize;
-use shares::{Placement, Sample, Shares};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 named_enum! {
     /// What a recommendation rests on, from the firmest down.
@@ -164,20 +161,11 @@ pub enum RecommendError {
 /// Answers any number of queries from one set of runs.
 pub struct Advisor<'a> {
     pub(crate) models: Vec<Model<'a>>,
-    /// Those of each model.
-    pub(crate) series: Vec<Vec<Series<'a>>>,
-    shares: BTreeMap<Placement, Vec<Shares>>,
-    /// Whether any run is of our own GEMM.
-    has_gemm: bool,
 }
 
 impl<'a> Advisor<'a> {
     pub fn new(runs: &'a [Run]) -> Self {
-        let models = models::group(runs);
-        let series = Vec::from_iter(models.iter().map(Model::series));
-        let shares = shares::fit(&series);
-        let has_gemm = shares.values().flatten().any(|own| own.kind.workload == Workload::Gemm);
-        Self { models, series, shares, has_gemm }
+        Self { models: models::group(runs) }
     }
 
     pub fn recommend(&self, query: &Query) -> Result<Recommendation, RecommendError> {
@@ -186,55 +174,11 @@ impl<'a> Advisor<'a> {
         explain::recommendation(&Estimator::new(self, &gpu, &query))
     }
 
-    /// The verdict that `recommend` gives for a model.
-    pub fn managed(&self, model: &Model, dtype: Dtype, cost: Cost) -> ManagedDefault {
-        self.managed_on(&self.gpu_of(model), dtype, cost)
-    }
-
-    /// The verdict for each architecture and memory class that has runs, oldest first.
-    pub fn managed_by_architecture(&self) -> Vec<ArchitectureVerdict> {
-        let mut models = Vec::from_iter(&self.models);
-        models.sort_by_key(|model| (model.compute_capability(), model.likely_class()));
-        let mut verdicts = Vec::new();
-        while let Some(&first) = models.first() {
-            let (capability, class) = (models.remove(0).compute_capability(), first.likely_class());
-            let alike = models.extract_if(.., |model| model.is_like(capability, class));
-            let gpus = [first].into_iter().chain(alike).map(|it| it.name.to_owned()).collect();
-            let Some(capability) = capability else { continue };
-            let architecture = match class.filter(|&class| class != MemoryClass::Full) {
-                Some(class) => format!("{} ({class})", capability.architecture()),
-                None => capability.architecture(),
-            };
-            let witnesses = self.witnesses(&self.gpu_of(first)).map(|it| (it.0, it.1, true));
-            let verdict =
-                managed::verdict(&Vec::from_iter(witnesses), class, Dtype::F32, Cost::job(1));
-            verdicts.push(ArchitectureVerdict { architecture, gpus, verdict });
-        }
-        verdicts
-    }
-
-    pub(crate) fn managed_on(&self, gpu: &Gpu, dtype: Dtype, cost: Cost) -> ManagedDefault {
-        managed::verdict(&Vec::from_iter(self.witnesses(gpu)), gpu.class, dtype, cost)
-    }
-
-    fn witnesses(&self, gpu: &Gpu) -> impl Iterator<Item = managed::Witness<'_>> + use<'_, 'a> {
-        let (own, capability, class) =
-            (gpu.model.map(|it| it.0), gpu.compute_capability, gpu.class);
-        let all = self.models.iter().zip(&self.series).enumerate();
-        all.map(move |(index, (model, series))| (model, &series[..], Some(index) == own))
-            .filter(move |(model, _, is_own)| *is_own || model.is_like(capability, class))
-    }
-
     /// The GPU that has the runs of `model`, with any others of its name and class.
     pub(crate) fn gpu_of(&self, model: &Model) -> Gpu<'_> {
         let has_run = |own: &Model| own.runs.iter().any(|&run| std::ptr::eq(run, model.runs[0]));
-        let own = self.models.iter().enumerate().find(|(_, own)| has_run(own));
+        let own = self.models.iter().find(|own| has_run(own));
         let query = Query::for_bytes(model.name, Workload::Gemm, 1);
         Gpu::new(model.name.to_owned(), model.spec.clone(), own, &query)
-    }
-
-    fn locate(&self, sample: &Sample) -> (&Series<'a>, &Point<'a>) {
-        let (model, series, point) = sample.at;
-        (&self.series[model][series], &self.series[model][series].points[point])
     }
 }

@@ -1,7 +1,7 @@
 //! What rules a strategy out: the GPU, the job, the memory at hand, or a fault in the runs.
 
 use super::gpu::Gpu;
-use super::query::Job;
+use super::{Job, Query};
 use crate::catalogue;
 use crate::cost::Cost;
 use crate::ranking::TIE;
@@ -14,6 +14,8 @@ use std::collections::BTreeMap;
 
 /// The managed policy `over` allows no more than this multiple of free memory.
 pub(super) const LARGEST_MANAGED_RATIO: f64 = 4.0;
+/// Free memory moves this much between a run and a question about it.
+const DRIFT: f64 = 1.01;
 /// The driver gives device memory in pages of about this size.
 const LEAST_WORKSPACE: u64 = 1 << 20;
 
@@ -23,7 +25,7 @@ pub(super) fn unsupported(strategy: Strategy, gpu: &Gpu) -> Option<&'static str>
     let before = |major, minor| {
         gpu.compute_capability.is_some_and(|own| own < ComputeCapability(major, minor))
     };
-    let mut runs = gpu.model.iter().flat_map(|(_, model)| &model.runs);
+    let mut runs = gpu.model.iter().flat_map(|model| &model.runs);
     Some(match (strategy.properties().needs, gpu.class) {
         (_, Some(NoManaged)) if strategy.is_paged() => "this GPU has no managed memory",
         (Needs::HostVmm, Some(class)) if !class.can_oversubscribe() => {
@@ -97,12 +99,29 @@ pub(super) fn too_large(
     }
 }
 
+pub(super) fn host_limit(needed: u64, query: &Query) -> Option<String> {
+    let limit = query.host_bytes.filter(|&limit| needed > limit)?;
+    Some(format!("it needs {} of the host's {}", Bytes(needed), Bytes(limit)))
+}
+
+/// How hard a job is on memory. Ratios to capacity are held as their bits, which sort alike.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Load {
+    Fits(u64),
+    Past(u64),
+}
+
+impl Load {
+    fn of(bytes: u64, fits: bool, free: f64) -> Self {
+        if fits { Self::Fits(bytes) } else { Self::Past((bytes as f64 / free).to_bits()) }
+    }
+}
+
 /// What one GPU's runs of a workload hold against each strategy.
 #[derive(Default)]
 pub(super) struct Trials {
-    /// By whether it was past capacity, and then by its bytes at the same ratio on the GPU asked
-    /// about: the fault, if it had one.
-    outcomes: BTreeMap<(Dtype, Strategy, bool, u64), Option<String>>,
+    /// The fault, if it had one.
+    outcomes: BTreeMap<(Dtype, Strategy, Load), Option<String>>,
     /// By bytes, whether a job of them could be pinned.
     pinned: BTreeMap<u64, bool>,
     /// The largest multiple of capacity at which a paged strategy beat one that does not page.
@@ -110,44 +129,44 @@ pub(super) struct Trials {
 }
 
 impl Trials {
-    pub fn add(&mut self, series: &Series, free: Option<u64>) {
-        for (index, point) in series.points.iter().enumerate() {
-            let past = index >= series.fitting;
-            let rescaled = point.ratio().zip(free).filter(|_| past && !point.had_free(free));
-            let bytes = rescaled.map_or(point.bytes, |(ratio, free)| (ratio * free as f64) as u64);
-            let full = past || point.ratio().is_some_and(|ratio| ratio >= NEARLY_FULL);
+    pub fn new<'a>(series: impl Iterator<Item = &'a Series<'a>>) -> Self {
+        let mut trials = Self::default();
+        for (series, point) in series.flat_map(|own| own.points.iter().map(move |at| (own, at))) {
+            let load = Load::of(point.bytes, point.fits, DRIFT * point.room as f64);
+            let full = !point.fits || point.ratio().is_some_and(|ratio| ratio >= NEARLY_FULL);
             for (&strategy, cell) in &point.cells {
                 let (status, ran) = (cell.row.status, cell.times.is_some());
                 let ran_out = status == Status::OutOfMemory;
-                let device_was_full = ran_out && full && strategy.must_fit();
-                if pins(strategy) && (ran || ran_out && !device_was_full) {
-                    *self.pinned.entry(point.bytes).or_default() |= ran;
+                // A full device is no fault: it is the GPU's capacity.
+                if !(ran || broke(status)) || ran_out && full && strategy.must_fit() {
+                    continue;
                 }
-                if ran || broke(status) && (!device_was_full || point.had_free(free)) {
-                    let key = (series.key.dtype, strategy, past, bytes);
-                    let fault = (!ran).then(|| format!("{status} at {}", series.size(point)));
-                    let known = self.outcomes.entry(key).or_default();
-                    *known = known.take().or(fault);
+                if pins(strategy) && (ran || ran_out) {
+                    *trials.pinned.entry(point.bytes).or_default() |= ran;
                 }
+                let fault = (!ran).then(|| format!("{status} at {}", series.size(point)));
+                let known = trials.outcomes.entry((series.key.dtype, strategy, load)).or_default();
+                *known = known.take().or(fault);
                 let beats = |&rival: &Strategy| {
                     let costs = [Cost::FIRST, Cost::STEADY, Cost::job(1)].into_iter();
                     (costs.filter_map(|cost| point.against(strategy, rival, cost)))
                         .any(|(own, other)| TIE * own.median < other.median)
                 };
                 let mut rivals = point.cells.keys().filter(|rival| !rival.is_paged());
-                if past && ran && strategy.is_paged() && rivals.any(beats) {
-                    let known = self.paged_wins.entry(strategy).or_default();
-                    *known = known.max(point.bytes as f64 / series.free_at(point) as f64);
+                if !point.fits && ran && strategy.is_paged() && rivals.any(beats) {
+                    let known = trials.paged_wins.entry(strategy).or_default();
+                    *known = known.max(point.bytes as f64 / point.room as f64);
                 }
             }
         }
+        trials
     }
 
     /// What went wrong at one size counts against larger ones, until the strategy works again.
     pub fn against(&self, strategy: Strategy, job: Job, free: u64) -> Option<String> {
         let (dtype, bytes, past) = (job.dtype, job.bytes, job.bytes > free);
-        let mut earlier =
-            self.outcomes.range((dtype, strategy, false, 0)..=(dtype, strategy, past, bytes));
+        let [least, load] = [Load::Fits(0), Load::of(bytes, !past, free as f64)];
+        let mut earlier = self.outcomes.range((dtype, strategy, least)..=(dtype, strategy, load));
         let pinned = self.pinned.range(..=bytes).next_back().filter(|_| pins(strategy));
         if let Some((_, Some(fault))) = earlier.next_back() {
             Some(fault.clone())
@@ -160,9 +179,35 @@ impl Trials {
         }
     }
 
+    /// The job and the easier ones that may take longer, each with its free memory: the same job
+    /// if it fitted, and those just short of where a strategy works again.
+    pub fn easier(&self, job: Job, free: u64) -> Vec<(Job, u64)> {
+        let cleared = self.outcomes.iter().zip(self.outcomes.iter().skip(1)).filter(|(a, b)| {
+            (a.0.0, a.0.1) == (job.dtype, b.0.1) && a.1.is_some() && b.1.is_none()
+        });
+        let pinned = self.pinned.iter().zip(self.pinned.iter().skip(1)).filter(|(a, b)| a.1 < b.1);
+        let (mut jobs, mut ratios) = (vec![job], vec![0.0]);
+        for load in cleared.map(|(_, b)| b.0.2).chain(pinned.map(|(_, b)| Load::Fits(*b.0))) {
+            match load {
+                Load::Fits(bytes) if bytes <= job.bytes => jobs.push(job.with_bytes(bytes - 1)),
+                Load::Fits(_) => {}
+                Load::Past(bits) => ratios.push(f64::from_bits(bits)),
+            }
+        }
+        let rooms = |job: Job| {
+            let rooms = ratios.iter().map(move |ratio| (job.bytes as f64 / ratio + 1.0) as u64);
+            rooms.filter(move |&room| room > free).chain([free]).map(move |room| (job, room))
+        };
+        jobs.into_iter().flat_map(rooms).collect()
+    }
+
     /// The bytes from which the answer may change.
-    pub fn sizes(&self) -> impl Iterator<Item = u64> {
-        self.outcomes.keys().map(|&(.., bytes)| bytes).chain(self.pinned.keys().copied())
+    pub fn sizes(&self, free: u64) -> impl Iterator<Item = u64> {
+        let bytes = move |&(.., load): &(_, _, Load)| match load {
+            Load::Fits(bytes) => bytes,
+            Load::Past(bits) => (f64::from_bits(bits) * free as f64) as u64,
+        };
+        self.outcomes.keys().map(bytes).chain(self.pinned.keys().copied())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::explain::{gpu_notes, nothing_works};
 use super::gpu::{Free, Gpu};
-use super::obstacles::{paging_obstacle, unsupported};
+use super::obstacles::{host_limit, paging_obstacle, unsupported};
 use super::{Advisor, Query, RecommendError, RuledOut};
 use crate::floor::USUAL_LINK;
 use crate::ranking::{self, TIE};
@@ -42,14 +42,14 @@ impl Advisor<'_> {
     pub fn program(&self, name: &str, query: &Query) -> Result<ProgramAdvice, RecommendError> {
         let query = query.resolved().map_err(|reason| RecommendError::InvalidQuery { reason })?;
         let gpu = Gpu::find(&self.models, &query)?;
-        let newest = self.models.iter().enumerate().filter_map(|(index, model)| {
+        let newest = self.models.iter().filter_map(|model| {
             let profiles = model.runs.iter().flat_map(|run| run.profiles());
             let named = profiles.filter(|own| own.program == name && own.peak().is_some());
-            Some((index, named.max_by_key(|own| &own.run.machine.started)?))
+            Some((model, named.max_by_key(|own| &own.run.machine.started)?))
         });
-        let answers = newest.map(|(index, profile)| {
-            let source = self.gpu_of(&self.models[index]);
-            (gpu.is_model(index), carry(&profile, &source, &gpu, gpu.is_model(index), &query))
+        let answers = newest.map(|(model, profile)| {
+            let source = self.gpu_of(model);
+            (gpu.is_model(model), carry(&profile, &source, &gpu, gpu.is_model(model), &query))
         });
         let added = |answer: &Result<ProgramAdvice, _>| {
             answer.as_ref().ok().and_then(|it| it.added_seconds).unwrap_or(f64::MAX)
@@ -175,8 +175,8 @@ fn obstacle(
         tried.rfind(|row| row.time.is_some() || broke(row.status)).filter(|row| row.time.is_none())
     {
         Some(format!("{memory} memory ended as {} in {}", row.status, Bytes(row.capacity_bytes?)))
-    } else if let Some(limit) = query.host_bytes.filter(|&limit| needed > limit) {
-        Some(format!("it needs {} of the host's {}", Bytes(needed), Bytes(limit)))
+    } else if let Some(reason) = host_limit(needed, query) {
+        Some(reason)
     } else if strategy.is_paged() {
         let won = |row: &&&ProgramRow| {
             let rivals = profile.rows.iter().filter(|it| !it.strategy().is_paged());

@@ -58,6 +58,19 @@ impl Job {
         Self { shape, bytes: Self { shape, ..self }.case(Strategy::Device).bytes(), ..self }
     }
 
+    /// With the same proportions, batch and columns.
+    pub(super) fn with_bytes(self, bytes: u64) -> Self {
+        let (job, Shape { m, n, k, .. }) = (Self { bytes, ..self }, self.shape);
+        let side =
+            |side: u64| ((side as f64 * (bytes as f64 / self.bytes as f64).sqrt()) as u64).max(1);
+        let shape = match self.workload.properties().size {
+            SizeUnit::Bytes(_) => Case::of_bytes(self.workload, Strategy::Device, bytes).shape,
+            SizeUnit::Weights => job.with_columns(n).shape,
+            SizeUnit::Matrices => Shape::new(side(m), side(n), side(k)),
+        };
+        Self { shape, ..job }
+    }
+
     /// The columns that weights are multiplied by, and 1 for other workloads.
     pub(super) fn columns(self) -> u64 {
         if self.workload.properties().size == SizeUnit::Weights { self.shape.n } else { 1 }
@@ -193,9 +206,7 @@ impl Query {
         let (job, elements) = (Job { dtype, ..self.job }, bytes / dtype.bytes() / batch.max(1));
         let job = match workload.properties().size {
             _ if !self.is_by_bytes => job.with_shape(shape),
-            SizeUnit::Bytes(_) => {
-                Job { shape: Case::of_bytes(workload, Strategy::Device, bytes).shape, ..job }
-            }
+            SizeUnit::Bytes(_) => job.with_bytes(bytes),
             SizeUnit::Weights => {
                 let k = elements.isqrt().clamp(1, GEMV_ROW);
                 Job { shape: Shape::new(1, 1, k), ..job }.with_columns(n)

@@ -2,7 +2,7 @@ use super::*;
 use crate::managed::Verdict;
 use crate::synthetic::{SIZES, absent, bisect, curve, job, noisy, ran, run};
 use Strategy::*;
-use oversub_model::{Bound, Case, Limit, Limits, Row, Shape, Status};
+use oversub_model::{Bound, Case, Limit, Limits, LinkRates, Row, Shape, Status};
 
 const H100: &str = "NVIDIA H100 80GB HBM3";
 const BALLAST: u64 = 4 << 30;
@@ -179,6 +179,35 @@ fn a_win_at_tiny_sizes_is_not_carried_to_large_ones() {
     let runs = [run("T4", [ran(ZeroCopy, 32, 2e-5), ran(Pinned, 32, 4e-5)])];
     assert_eq!(choice(&runs, square("t4", 40).cached(true)), (ZeroCopy, Basis::Rule));
     assert_eq!(choice(&runs, square("t4", 4096).cached(true)), (Pinned, Basis::Rule));
+}
+
+#[test]
+fn far_below_its_own_sizes_a_gpu_goes_by_the_next_nearest_runs() {
+    let large = [Device, Pinned].map(|own| job(own, 4096, times(own, 4096)));
+    let runs = [sweep(), run("NVIDIA H200", large)];
+    let chosen = [32, 3000, 4096].map(|n| choice(&runs, square("h200", n).cached(true)));
+    assert_eq!(
+        chosen,
+        [(ZeroCopy, Basis::SimilarGpu), (Pinned, Basis::Rule), (Pinned, Basis::Measured)]
+    );
+}
+
+#[test]
+fn another_gpus_runs_are_corrected_for_the_link_that_this_one_measured() {
+    let seconds = |rate: f64| {
+        let link = |rate| Some(LinkRates { inward: rate, outward: rate, duplex: 1.5 * rate });
+        let mut runs = [sweep(), run("NVIDIA H200", [ran(Pinned, 64, 1.0)])];
+        runs[1].rows[0].case.dtype = Dtype::F64;
+        (runs[0].machine.link_rates, runs[1].machine.link_rates) = (link(50e9), link(rate));
+        answer(&runs, &square("h200", 1024).cached(true)).unwrap().seconds.unwrap()
+    };
+    assert!((1.3..1.5).contains(&(seconds(35e9) / seconds(52.5e9))));
+}
+
+#[test]
+fn microseconds_between_the_same_copies_crown_no_strategy() {
+    let rows = [ran(Pinned, 24, 31e-6), ran(Registered, 24, 25e-6), ran(Pool, 24, 25e-6)];
+    assert_eq!(choice(&[run(H100, rows)], square("h100", 24).cached(true)).0, Pinned);
 }
 
 #[test]
