@@ -12,10 +12,19 @@ pub(super) struct Found {
     pub total_bytes: Option<u64>,
     pub notes: Vec<String>,
     pub rows: Vec<Row>,
-    /// A sample of each case, with all the case's times.
-    pub samples: Vec<(Sample, Vec<f64>)>,
+    /// Each case's times, in seconds.
+    pub times: Vec<(Case, Vec<f64>)>,
     /// A CSV table of the figures that belong to no strategy of ours.
     pub unmapped: Option<Vec<u8>>,
+}
+
+impl Found {
+    pub fn samples(&self) -> impl Iterator<Item = Sample> {
+        self.times.iter().flat_map(|(case, times)| {
+            let sample = Sample::new(*case, 0, case.workload.properties().headline, 0.0);
+            times.iter().map(move |&seconds| Sample { seconds, ..sample })
+        })
+    }
 }
 
 /// A GPU, as far as a file describes it.

@@ -16,10 +16,7 @@ pub fn import(bytes: &[u8]) {
     let import = options.iter().find_map(|options| Import::parse(bytes, options).ok());
     for (machine, found) in import.iter().flat_map(|import| &import.runs) {
         assert!(!found.rows.is_empty());
-        let each = |(sample, times): &(Sample, Vec<f64>)| {
-            Vec::from_iter(times.iter().map(|&seconds| Sample { seconds, ..*sample }))
-        };
-        check(machine, &found.rows, &Vec::from_iter(found.samples.iter().flat_map(each)));
+        check(machine, &found.rows, &Vec::from_iter(found.samples()));
     }
 }
 

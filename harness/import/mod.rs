@@ -102,5 +102,5 @@ fn write(folder: &Path, machine: &Machine, found: &Found) -> Result<()> {
         let path = folder.join(UNMAPPED_FILE);
         record::replace(&path, table, true).map_err(Error::writing(&path))?;
     }
-    Writer::create(folder, machine)?.finish_with(&found.rows, &found.samples)
+    Writer::create(folder, machine)?.finish_with(&found.rows, found.samples())
 }

@@ -7,9 +7,7 @@ use super::units;
 use oversub_advice::record::table::{Min, Record, Table, Unit};
 use oversub_advice::record::text::one_line;
 use oversub_advice::record::{Error, Result};
-use oversub_model::{
-    Bytes, Case, Dtype, Figure, Phases, Row, Sample, Shape, Status, Strategy, Timing,
-};
+use oversub_model::{Bytes, Case, Dtype, Figure, Row, Shape, Status, Strategy};
 use std::collections::BTreeMap;
 
 const MOST_CASES_A_RUN: usize = 50_000;
@@ -141,11 +139,7 @@ fn strategy(
 fn case(record: &Record, selection: &Selection, strategy: Strategy) -> Result<Case> {
     let workload = selection.workload;
     if workload.has_rows() {
-        let case = Case::of_bytes(workload, strategy, bytes(record, selection.size_unit)?);
-        let too_large = || record.refuse("bytes", "above the limit of 1 TiB");
-        return Some(case)
-            .filter(|it| it.shape.n <= Shape::LARGEST_DIMENSION)
-            .ok_or_else(too_large);
+        return record.case_of_bytes(workload, strategy, bytes(record, selection.size_unit)?);
     }
     let n = record.dimension("n")?.ok_or_else(|| record.lacks("n"))?;
     let shape = match (record.dimension("m")?, record.dimension("k")?) {
@@ -215,19 +209,10 @@ impl Attempts {
 }
 
 fn run(gpu: &str, cases: BTreeMap<Case, Attempts>) -> Found {
-    let sample = |case: Case| Sample {
-        case,
-        round: 0,
-        timing: if case.workload.is_steady() { Timing::Steady } else { Timing::First },
-        seconds: 0.0,
-        phases: Phases::default(),
-        throttled: false,
-        outlier: false,
-    };
     Found {
         device: Device { model: (!gpu.is_empty()).then(|| one_line(gpu)), capability: None },
         rows: cases.iter().map(|(case, attempts)| attempts.row(*case)).collect(),
-        samples: cases.into_iter().map(|(case, it)| (sample(case), it.seconds)).collect(),
+        times: cases.into_iter().map(|(case, it)| (case, it.seconds)).collect(),
         ..Found::default()
     }
 }

@@ -53,10 +53,12 @@ pub struct Case {
     pub workload: Workload,
     pub strategy: Strategy,
     pub dtype: Dtype,
+    #[serde(flatten)]
     pub shape: Shape,
     /// How many GEMMs of that shape, each on matrices of its own.
     pub batch: u64,
     /// The device memory that a ballast leaves free, if there is one.
+    #[serde(rename = "capacity_bytes")]
     pub capacity: Option<u64>,
 }
 

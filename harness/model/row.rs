@@ -1,4 +1,4 @@
-//! The rows of `cases.csv` and `samples.csv`.
+//! The rows of `cases.csv` and `samples.csv`. Their fields serialize under their columns' names.
 
 use super::{Case, Figure, Status, Stop};
 use crate::named::named_enum;
@@ -7,15 +7,20 @@ use serde::{Deserialize, Serialize};
 /// The parts of a `first` time, in seconds, where they can be told apart.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Phases {
+    #[serde(rename = "in_s")]
     pub inward: Option<f64>,
+    #[serde(rename = "gemm_s")]
     pub gemm: Option<f64>,
+    #[serde(rename = "out_s")]
     pub outward: Option<f64>,
+    #[serde(rename = "read_s")]
     pub host_read: Option<f64>,
 }
 
 /// What became of one case. Only a row whose status is `ok` has times.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Row {
+    #[serde(flatten)]
     pub case: Case,
     /// Bytes of all its matrices.
     pub bytes: u64,
@@ -26,6 +31,7 @@ pub struct Row {
     pub setup: Option<Figure>,
     pub first: Option<Figure>,
     pub steady: Option<Figure>,
+    #[serde(flatten)]
     pub phases: Phases,
     /// How many `first` samples there are.
     pub samples: Option<u64>,
@@ -114,11 +120,15 @@ named_enum! {
 /// One raw time.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
+    #[serde(flatten)]
     pub case: Case,
     /// Samples of one round share an allocation.
+    #[serde(default)]
     pub round: u32,
     pub timing: Timing,
+    #[serde(rename = "time_s")]
     pub seconds: f64,
+    #[serde(flatten)]
     pub phases: Phases,
     pub throttled: bool,
     pub outlier: bool,

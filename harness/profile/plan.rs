@@ -1,6 +1,5 @@
 //! Which runs of the command are still due, and the rows that the finished ones give. Pure.
 
-use oversub_advice::record::table::Text;
 use oversub_advice::record::{ProfileSettings, ProgramRow, ProgramSample};
 use oversub_model::{Figure, GpuMemory, ManagedLimit, ManagedRoom, Status, median};
 use std::fmt;
@@ -33,8 +32,8 @@ impl Point {
             ratio: self.ratio,
             round,
             status,
-            reason: Text(reason),
-            result: Text::default(),
+            reason,
+            result: String::new(),
             time_s: None,
             wall_s: None,
             capacity_bytes: None,
@@ -195,10 +194,10 @@ impl Plan {
             {
                 (
                     Status::Ok,
-                    format!("{} of {} runs, then: {}", good.len(), self.settings.runs, it.reason.0),
+                    format!("{} of {} runs, then: {}", good.len(), self.settings.runs, it.reason),
                 )
             }
-            Some(it) => (it.status, it.reason.0.clone()),
+            Some(it) => (it.status, it.reason.clone()),
         };
         let measured = if status == Status::Ok { &good[..] } else { &[] };
         let most = |field: fn(&ProgramSample) -> Option<u64>| {
@@ -224,7 +223,7 @@ impl Plan {
             processes: most(|sample| sample.processes),
             time: Figure::of(&all(|sample| sample.time_s)),
             samples: Some(measured.len() as u64),
-            result: self.samples_at(point).last().map_or(String::new(), |it| it.result.0.clone()),
+            result: self.samples_at(point).last().map_or(String::new(), |it| it.result.clone()),
         }
     }
 }

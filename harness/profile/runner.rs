@@ -6,7 +6,6 @@ use super::output::{Output, Patterns};
 use super::plan::{Plan, Point};
 use crate::sweep::{self, Gate};
 use anyhow::Context;
-use oversub_advice::record::table::Text;
 use oversub_advice::record::text::quoted;
 use oversub_advice::record::{ProfileWriter, ProgramSample, read_at_most};
 use oversub_model::{GpuMemory, Status, in_nanoseconds};
@@ -48,7 +47,7 @@ impl Profiler<'_> {
             Err(error) => Some((Status::Failed, error.to_string())),
         };
         if let Some((status, reason)) = fault {
-            (sample.status, sample.reason) = (status, Text(reason));
+            (sample.status, sample.reason) = (status, reason);
         }
         self.plan.samples.push(sample);
         self.save()?;
@@ -156,10 +155,10 @@ impl Profiler<'_> {
     fn take_output(&self, sample: &mut ProgramSample, output: &Output) -> Result<(), Fault> {
         let failed = |reason| (Status::Failed, reason);
         sample.time_s = self.patterns.time(output).map_err(failed)?.or(sample.wall_s);
-        sample.result = Text(self.patterns.result(output).map_err(failed)?);
-        match self.plan.first().map(|first| &first.result.0) {
-            Some(expected) if !self.patterns.agree(expected, &sample.result.0) => {
-                let [found, expected] = [&sample.result.0, expected].map(|text| quoted(text));
+        sample.result = self.patterns.result(output).map_err(failed)?;
+        match self.plan.first().map(|first| &first.result) {
+            Some(expected) if !self.patterns.agree(expected, &sample.result) => {
+                let [found, expected] = [&sample.result, expected].map(|text| quoted(text));
                 let reason = format!("its result is {found}, and the first run's was {expected}");
                 Err((Status::WrongResult, reason))
             }

@@ -30,10 +30,6 @@ impl Error {
         Self { place: format!("line {line}: "), ..Self::new(cause) }
     }
 
-    pub(super) fn has_place(&self) -> bool {
-        !self.place.is_empty()
-    }
-
     pub fn in_file(self, path: &Path) -> Self {
         Self { place: format!("{}: {}", one_line(&path.to_string_lossy()), self.place), ..self }
     }

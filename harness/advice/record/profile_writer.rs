@@ -3,10 +3,11 @@
 use super::error::Result;
 use super::file::Log;
 use super::machine::Machine;
-use super::program::{ProgramRecord, ProgramRow, ProgramSample};
-use super::table::to_table;
+use super::program::{COLUMNS, ProgramRow, ProgramSample, SAMPLE_COLUMNS};
+use super::table::{Columns, to_table};
 use super::writer::{claim, lock, rewrite, write_machine};
 use super::{cases, samples};
+use serde_json::json;
 use std::path::{Path, PathBuf};
 
 /// The only writer of one profile, for as long as it lives.
@@ -26,10 +27,14 @@ impl ProfileWriter {
     /// With every run of the command that the profile has made. It changes nothing.
     pub fn resume(dir: &Path) -> Result<(Self, Vec<ProgramSample>)> {
         let samples = lock(Log::open(dir.join(samples::FILE))?)?;
+        let columns =
+            Columns { names: SAMPLE_COLUMNS, required: &[&["strategy"], &["round"], &["wall_s"]] };
         let made = match &samples.contents(samples::LARGEST_FILE)?[..] {
             [] => Vec::new(),
-            bytes => samples::whole_records(bytes, &[&["strategy"], &["round"], &["wall_s"]])
-                .map_err(|bad| bad.in_file(&samples.path))?,
+            bytes => {
+                samples::whole_rows(bytes, &columns, |row| row.read(SAMPLE_COLUMNS, json!({})))
+                    .map_err(|bad| bad.in_file(&samples.path))?
+            }
         };
         Ok((Self { dir: dir.to_owned(), samples }, made))
     }
@@ -40,9 +45,8 @@ impl ProfileWriter {
 
     /// The rows follow from the samples, so those are written first.
     pub fn save(&mut self, samples: &[ProgramSample], rows: &[ProgramRow]) -> Result<()> {
-        let table = to_table(samples.iter().cloned());
-        self.samples = lock(rewrite(self.samples.path.clone(), &table)?)?;
-        let table = to_table(rows.iter().map(ProgramRecord::from));
-        rewrite(self.dir.join(cases::FILE), &table).map(drop)
+        self.samples =
+            lock(rewrite(self.samples.path.clone(), &to_table(SAMPLE_COLUMNS, samples))?)?;
+        rewrite(self.dir.join(cases::FILE), &to_table(COLUMNS, rows)).map(drop)
     }
 }

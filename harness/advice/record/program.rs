@@ -1,16 +1,27 @@
 //! What `oversub profile` stores of a user's program. Its arguments are never among it.
 
-use super::cases::{figure, figure_cells};
 use super::error::Result;
-use super::table::{Record, Text};
+use super::table::Record;
 use super::text::one_line;
 use oversub_model::named::spells;
 use oversub_model::{Figure, GpuMemory, ManagedPolicy, Status, Strategy};
 use serde::{Deserialize, Serialize};
-use std::num::NonZeroU64;
+use serde_json::json;
 
 /// What a program's rows have in the column `workload`.
 pub(crate) const PROGRAM_WORKLOAD: &str = "program";
+
+#[rustfmt::skip]
+pub(super) const COLUMNS: &[&str] = &[
+    "workload", "program", "strategy", "ratio", "bytes", "capacity_bytes", "status", "reason",
+    "steady_s", "steady_low_s", "steady_high_s", "samples", "held_bytes", "host_bytes",
+    "moved_bytes", "settled_s", "processes", "result",
+];
+#[rustfmt::skip]
+pub(super) const SAMPLE_COLUMNS: &[&str] = &[
+    "strategy", "ratio", "round", "status", "reason", "result", "time_s", "wall_s",
+    "capacity_bytes", "held_bytes", "host_bytes", "moved_bytes", "settled_s", "processes",
+];
 
 /// What `profile` was asked for. With the command, it is all that resuming needs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -46,8 +57,8 @@ pub struct ProgramSample {
     pub ratio: Option<f64>,
     pub round: u32,
     pub status: Status,
-    pub reason: Text,
-    pub result: Text,
+    pub reason: String,
+    pub result: String,
     pub time_s: Option<f64>,
     /// The whole command's time.
     pub wall_s: Option<f64>,
@@ -61,9 +72,11 @@ pub struct ProgramSample {
 }
 
 /// A program in one kind of memory at one capacity.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "workload", rename = "program")]
 pub struct ProgramRow {
     pub program: String,
+    #[serde(rename = "strategy")]
     pub memory: GpuMemory,
     /// As it was asked for. `None` with the whole GPU.
     pub ratio: Option<f64>,
@@ -83,6 +96,7 @@ pub struct ProgramRow {
     /// How many processes allocated, each counted once for each GPU.
     pub processes: Option<u64>,
     /// Only a row whose status is `ok` has one.
+    #[serde(rename = "steady")]
     pub time: Option<Figure>,
     pub samples: Option<u64>,
     /// What `--result-from` found.
@@ -102,90 +116,22 @@ impl ProgramRow {
     }
 }
 
-/// A `ProgramRow` as it is stored.
-#[derive(Serialize, Deserialize)]
-pub(super) struct ProgramRecord {
-    workload: Text,
-    program: Text,
-    strategy: GpuMemory,
-    ratio: Option<f64>,
-    bytes: Option<NonZeroU64>,
-    capacity_bytes: Option<NonZeroU64>,
-    status: Status,
-    reason: Text,
-    steady_s: Option<f64>,
-    steady_low_s: Option<f64>,
-    steady_high_s: Option<f64>,
-    samples: Option<u64>,
-    held_bytes: Option<u64>,
-    host_bytes: Option<u64>,
-    moved_bytes: Option<u64>,
-    settled_s: Option<f64>,
-    processes: Option<u64>,
-    result: Text,
-}
-
 pub(super) fn is_program(record: &Record) -> bool {
     record.value("workload").is_some_and(|workload| spells(workload, PROGRAM_WORKLOAD))
 }
 
-impl From<&ProgramRow> for ProgramRecord {
-    fn from(row: &ProgramRow) -> Self {
-        let [steady_s, steady_low_s, steady_high_s] = figure_cells(row.time);
-        Self {
-            workload: Text(PROGRAM_WORKLOAD.to_owned()),
-            program: Text(row.program.clone()),
-            strategy: row.memory,
-            ratio: row.ratio,
-            bytes: row.bytes.and_then(NonZeroU64::new),
-            capacity_bytes: row.capacity_bytes.and_then(NonZeroU64::new),
-            status: row.status,
-            reason: Text(row.reason.clone()),
-            steady_s,
-            steady_low_s,
-            steady_high_s,
-            samples: row.samples,
-            held_bytes: row.held_bytes,
-            host_bytes: row.host_bytes,
-            moved_bytes: row.moved_bytes,
-            settled_s: row.settled_s,
-            processes: row.processes,
-            result: Text(row.result.clone()),
+pub(super) fn row(record: &Record, columns: &[&str]) -> Result<ProgramRow> {
+    let given = json!({"workload": PROGRAM_WORKLOAD, "program": one_line(record.text("program"))});
+    let row: ProgramRow = record.read(columns, given)?;
+    let is_ok = row.status == Status::Ok;
+    match row {
+        _ if row.program.is_empty() => Err(record.lacks("program")),
+        ProgramRow { bytes: None, .. } if is_ok => Err(record.lacks("bytes")),
+        ProgramRow { time: None, .. } if is_ok => Err(record.lacks("steady_s")),
+        // It would pass for the run that fits.
+        ProgramRow { ratio: Some(_), capacity_bytes: None, .. } if is_ok => {
+            Err(record.lacks("capacity_bytes"))
         }
-    }
-}
-
-impl ProgramRecord {
-    pub(super) fn into_row(self, record: &Record) -> Result<ProgramRow> {
-        let program = one_line(&self.program.0);
-        let is_ok = self.status == Status::Ok;
-        for (column, is_missing) in [
-            ("program", program.is_empty()),
-            ("bytes", is_ok && self.bytes.is_none()),
-            ("steady_s", is_ok && self.steady_s.is_none()),
-            // It would pass for the run that fits.
-            ("capacity_bytes", is_ok && self.ratio.is_some() && self.capacity_bytes.is_none()),
-        ] {
-            if is_missing {
-                return Err(record.lacks(column));
-            }
-        }
-        Ok(ProgramRow {
-            program,
-            memory: self.strategy,
-            ratio: self.ratio,
-            capacity_bytes: self.capacity_bytes.map(NonZeroU64::get),
-            status: self.status,
-            reason: self.reason.0,
-            bytes: self.bytes.map(NonZeroU64::get),
-            held_bytes: self.held_bytes,
-            host_bytes: self.host_bytes,
-            moved_bytes: self.moved_bytes,
-            settled_s: self.settled_s,
-            processes: self.processes,
-            time: figure([self.steady_s, self.steady_low_s, self.steady_high_s]),
-            samples: self.samples,
-            result: self.result.0,
-        })
+        _ => Ok(row),
     }
 }

@@ -4,10 +4,11 @@ use super::error::{Error, Result};
 use super::file::{Log, replace};
 use super::load::{Run, holds_run, own_name, read_machine};
 use super::machine::{self, Machine};
+use super::table::to_lines;
 use super::text::without_padding;
 use super::{cases, samples};
 use oversub_model::{Bytes, Case, Row, Sample, Status, Workload};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -18,19 +19,16 @@ pub struct Writer {
     cases: Log,
     /// Holds the lock, since readers leave it alone.
     samples: Log,
-    written: HashMap<Case, Status>,
-    /// The cases that have samples.
-    sampled: HashSet<Case>,
+    written: Vec<Row>,
 }
 
 impl Writer {
     /// Starts a run in `dir`, which is made if need be.
     pub fn create(dir: &Path, machine: &Machine) -> Result<Self> {
-        let samples = claim(dir, machine)?;
+        let mut samples = claim(dir, machine)?;
         let cases = rewrite(dir.join(cases::FILE), &cases::to_table(&[]))?;
-        let (dir, written, sampled) = (dir.to_owned(), HashMap::new(), HashSet::new());
-        let mut writer = Self { dir, cases, samples, written, sampled };
-        writer.samples.append(&samples::to_table(&[])).map(|()| writer)
+        samples.append(&samples::to_table(&[]))?;
+        Ok(Self { dir: dir.to_owned(), cases, samples, written: Vec::new() })
     }
 
     /// Continues a run in the newest format, after removing whatever belongs to no finished case.
@@ -50,9 +48,9 @@ impl Writer {
         let mut kept =
             samples::parse(or_header(&old_samples, &samples::to_table(&[])), machine.workload)
                 .map_err(|bad| bad.in_file(&samples.path))?;
-        let written: HashMap<_, _> = rows.iter().map(|row| (row.case, row.status)).collect();
-        kept.retain(|sample| written.contains_key(&sample.case));
-        let sampled = kept.iter().map(|sample| sample.case).collect();
+        let finished = rows.iter().filter(|row| !may_be_retried(row)).map(|row| row.case);
+        let finished: HashSet<_> = finished.collect();
+        kept.retain(|sample| finished.contains(&sample.case));
 
         if machine.format < machine::FORMAT {
             write_machine(dir, &machine)?;
@@ -64,58 +62,54 @@ impl Writer {
         if !samples.repair(&old_samples, &new_samples)? {
             samples = lock(rewrite(samples.path.clone(), &new_samples)?)?;
         }
-        let run = Run::new(own_name(dir), machine, rows);
-        Ok((Self { dir: dir.to_owned(), cases, samples, written, sampled }, run))
+        let run = Run::new(own_name(dir), machine, rows.clone());
+        Ok((Self { dir: dir.to_owned(), cases, samples, written: rows }, run))
     }
 
     /// Records a finished case. The row is the commit point, so it follows the samples.
     ///
     /// It replaces a row that was skipped or timed out, except that a skip never hides a time-out.
     pub fn append(&mut self, row: &Row, samples: &[Sample]) -> Result<()> {
-        let earlier = self.written.get(&row.case).copied();
-        if earlier.is_some_and(|status| !matches!(status, Status::Skipped | Status::TimedOut)) {
+        let earlier = self.written.iter().find(|earlier| earlier.case == row.case);
+        if earlier.is_some_and(|earlier| !may_be_retried(earlier)) {
             let Case { strategy, shape, .. } = row.case;
             return Err(self.refuse(format!("{strategy} at size {shape} has a row already")));
-        } else if (earlier, row.status) == (Some(Status::TimedOut), Status::Skipped) {
+        } else if earlier.is_some_and(|it| it.status == Status::TimedOut)
+            && row.status == Status::Skipped
+        {
             return Ok(());
         }
-        let new_row = self.encode(std::slice::from_ref(row))?;
-        samples::parse(&samples::to_table(samples), Workload::default())
+        let (new_row, new_samples) =
+            (self.encode(std::slice::from_ref(row))?, to_lines(samples::COLUMNS, samples));
+        samples::parse(&[&samples::to_table(&[])[..], &new_samples].concat(), Workload::default())
             .map_err(|bad| self.refuse(bad.cause))?;
-        if self.sampled.contains(&row.case) {
-            self.drop_samples(row.case)?;
-        }
 
         let before = self.samples.length;
-        self.samples.append(&samples::to_rows(samples.iter().copied()))?;
+        self.samples.append(&new_samples)?;
         let committed = match earlier {
             Some(_) => self.replace_row(row.case, &new_row),
             None => self.cases.append(&new_row),
         };
         committed.inspect_err(|_| self.samples.cut_to(before))?;
-        self.written.insert(row.case, row.status);
-        self.sampled.extend(samples.first().map(|sample| sample.case));
+        self.written.push(row.clone());
         Ok(())
     }
 
-    /// Records a whole new run. Each `Sample` stands for one sample at each of its times.
-    pub fn finish_with(mut self, rows: &[Row], samples: &[(Sample, Vec<f64>)]) -> Result<()> {
-        const SAMPLES_AT_ONCE: usize = 1 << 14;
+    /// Records a whole new run.
+    pub fn finish_with(
+        mut self,
+        rows: &[Row],
+        samples: impl IntoIterator<Item = Sample>,
+    ) -> Result<()> {
         let new_rows = self.encode(rows)?;
-        let mut all = samples
-            .iter()
-            .flat_map(|(sample, times)| times.iter().map(|&seconds| Sample { seconds, ..*sample }))
-            .peekable();
-        while all.peek().is_some() {
-            self.samples.append(&samples::to_rows(all.by_ref().take(SAMPLES_AT_ONCE)))?;
-        }
+        self.samples.append(&to_lines(samples::COLUMNS, samples))?;
         self.cases.append(&new_rows)
     }
 
     /// One impossible figure would make the whole run unreadable, so write only what reads back.
     fn encode(&self, rows: &[Row]) -> Result<Vec<u8>> {
         let readable = cases::parse(&cases::to_table(rows), Workload::default());
-        let bytes = cases::to_rows(&readable.map_err(|bad| self.refuse(bad.cause))?.rows);
+        let bytes = to_lines(cases::COLUMNS, readable.map_err(|bad| self.refuse(bad.cause))?.rows);
         if self.cases.length + bytes.len() as u64 > cases::LARGEST_FILE {
             let limit = Bytes(cases::LARGEST_FILE);
             return Err(self.refuse(format!("{} would pass {limit}", cases::FILE)));
@@ -129,29 +123,19 @@ impl Writer {
 
     /// The old row stays until the new one is whole.
     fn replace_row(&mut self, case: Case, new_row: &[u8]) -> Result<()> {
-        let path = self.cases.path.clone();
-        let mut rows = cases::parse(&self.cases.contents(cases::LARGEST_FILE)?, case.workload)
-            .map_err(|bad| bad.in_file(&path))?
-            .rows;
-        rows.retain(|row| row.case != case);
-        self.cases = rewrite(path, &[&cases::to_table(&rows), new_row].concat())?;
-        Ok(())
-    }
-
-    fn drop_samples(&mut self, case: Case) -> Result<()> {
-        let path = self.samples.path.clone();
-        let mut kept =
-            samples::parse(&self.samples.contents(samples::LARGEST_FILE)?, case.workload)
-                .map_err(|bad| bad.in_file(&path))?;
-        kept.retain(|sample| sample.case != case);
-        self.samples = lock(rewrite(path, &samples::to_table(&kept))?)?;
-        self.sampled.remove(&case);
-        Ok(())
+        self.written.retain(|row| row.case != case);
+        let table = [&cases::to_table(&self.written), new_row].concat();
+        rewrite(self.cases.path.clone(), &table).map(|log| self.cases = log)
     }
 
     pub fn rewrite_machine(&mut self, machine: &Machine) -> Result<()> {
         write_machine(&self.dir, machine)
     }
+}
+
+/// Such a row has no samples. Any that follow it are of a retry that was cut short.
+fn may_be_retried(row: &Row) -> bool {
+    matches!(row.status, Status::Skipped | Status::TimedOut)
 }
 
 /// Makes a vacant folder a run, and returns its locked `samples.csv`. From then on resuming supplies

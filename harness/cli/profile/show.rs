@@ -70,7 +70,7 @@ impl Drop for Progress {
 pub(super) fn results(run: &Run, profiler: &Profiler) -> anyhow::Result<()> {
     let faults = profiler.plan.samples.iter().filter(|sample| sample.status != Status::Ok);
     for sample in faults {
-        let (point, reason) = (Point::of(sample), &sample.reason.0);
+        let (point, reason) = (Point::of(sample), &sample.reason);
         let file = profiler.output_file(point, sample.round, "stderr");
         let output = sample.wall_s.map_or(String::new(), |_| format!("; see {}", file.display()));
         let is_error = point == Point::FIRST && sample.status != Status::Skipped

@@ -184,7 +184,7 @@ fn a_plain_table_gives_medians_and_a_failure_is_not_hidden_by_good_samples() {
     );
     assert_eq!(device.first, Some(Figure { median: 0.002, interval: Some((0.001, 0.009)) }));
     assert_eq!((pinned.status, pinned.first), (Status::WrongResult, None));
-    let times = Vec::from_iter(figures.samples.iter().map(|(_, times)| &times[..]));
+    let times = Vec::from_iter(figures.times.iter().map(|(_, times)| &times[..]));
     assert_eq!(times, [&[0.009, 0.001, 0.002][..], &[0.001]]);
 }
 

@@ -108,7 +108,7 @@ fn a_plain_table_keeps_its_samples_and_its_failure() {
     let text = fs::read_to_string(file).unwrap();
     let (_, figures) = import(&text, &["GH200"]).unwrap().runs.remove(0);
     let timed = text.lines().filter(|line| line.ends_with(",ok")).count();
-    assert_eq!(figures.samples.iter().map(|(_, times)| times.len()).sum::<usize>(), timed);
+    assert_eq!(figures.times.iter().map(|(_, times)| times.len()).sum::<usize>(), timed);
     let failed: Vec<_> = figures.rows.iter().filter(|row| row.status != Status::Ok).collect();
     let case = Case::new(Strategy::Device, Dtype::F64, Shape::square(65_000));
     let case = Case { workload: Workload::External, ..case };

@@ -3,9 +3,9 @@
 use super::rows::Record;
 use crate::record::error::{Error, Result};
 use crate::record::text::{bare, from_csv_text, one_line, quoted};
-use oversub_model::Shape;
 use oversub_model::named::{ParseError, named_enum, spells};
 use oversub_model::number::{Readings, is_digits};
+use oversub_model::{Case, Shape, Strategy, Workload};
 use std::fmt::Display;
 use std::str::FromStr;
 
@@ -107,6 +107,18 @@ impl Record<'_> {
         let (side, limit) = (self.whole(column, Min::AboveZero)?, Shape::LARGEST_DIMENSION);
         let too_large = || self.refuse(column, format!("above the limit of {limit}"));
         if side > Some(limit) { Err(too_large()) } else { Ok(side) }
+    }
+
+    /// The case of a workload that is sized in bytes, from what its column `bytes` came to.
+    pub fn case_of_bytes(
+        &self,
+        workload: Workload,
+        strategy: Strategy,
+        bytes: u64,
+    ) -> Result<Case> {
+        let case = Case::of_bytes(workload, strategy, bytes);
+        let fits = case.shape.n <= Shape::LARGEST_DIMENSION;
+        if fits { Ok(case) } else { Err(self.refuse("bytes", "above the limit of 1 TiB")) }
     }
 
     /// A time in seconds, from a cell that may repeat its column's unit.

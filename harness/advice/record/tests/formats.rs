@@ -62,6 +62,27 @@ fn every_column_opens_with_its_value() {
     assert_eq!(samples_in(&fixture(1))[4], expected);
 }
 
+#[test]
+fn every_field_has_a_column() {
+    let (run, profile) = (open(&fixture(3)), fixture("3-profile"));
+    let copy = tempfile::tempdir().unwrap();
+    copy_run(&profile, copy.path());
+    for (row, columns) in [
+        (serde_json::json!(run.rows[0]), cases::COLUMNS),
+        (serde_json::json!(samples_in(&fixture(3))[0]), samples::COLUMNS),
+        (serde_json::json!(open(&profile).programs[0]), program::COLUMNS),
+        (
+            serde_json::json!(ProfileWriter::resume(copy.path()).unwrap().1[0]),
+            program::SAMPLE_COLUMNS,
+        ),
+    ] {
+        for field in row.as_object().unwrap().keys() {
+            let names = [field.clone(), format!("{field}_high_s")];
+            assert!(names.iter().any(|name| columns.contains(&name.as_str())), "{field}");
+        }
+    }
+}
+
 fn json(dir: &Path) -> Value {
     serde_json::from_str(&text_of(dir, machine::FILE)).unwrap()
 }
@@ -71,8 +92,7 @@ fn writing_what_was_read_gives_the_same_files() {
     let (run, samples) = (open(&fixture(3)), samples_in(&fixture(3)));
     assert_eq!([run.rows[2].case.workload, samples[5].case.workload], [Workload::Gemm; 2]);
     let dir = tempfile::tempdir().unwrap();
-    let samples = Vec::from_iter(samples.into_iter().map(|sample| (sample, vec![sample.seconds])));
-    Writer::create(dir.path(), &run.machine).unwrap().finish_with(&run.rows, &samples).unwrap();
+    Writer::create(dir.path(), &run.machine).unwrap().finish_with(&run.rows, samples).unwrap();
     for name in [cases::FILE, samples::FILE] {
         assert_eq!(text_of(dir.path(), name), text_of(&fixture(3), name));
     }

@@ -117,7 +117,7 @@ fn what_would_damage_the_run_is_not_written() {
     writer.append(&rows[0], &[]).unwrap();
     assert_says(writer.append(&rows[0], &[]).unwrap_err(), "has a row already");
     let impossible = Row { first: Some(Figure::without_spread(f64::NAN)), ..rows[1].clone() };
-    assert_says(writer.append(&impossible, &samples_of(&rows[1])).unwrap_err(), "first_s is \"NaN");
+    assert_says(writer.append(&impossible, &samples_of(&rows[1])).unwrap_err(), "first_s has no");
     assert_says(writer.rewrite_machine(&Machine::new("", Source::Measured)).unwrap_err(), "empty");
     let run = open(dir.path());
     assert_eq!((run.machine, &run.rows[..]), (machine(), &rows[..1]));
@@ -131,11 +131,14 @@ fn a_skipped_or_timed_out_case_is_replaced_with_its_samples() {
     let (mut writer, _) = Writer::resume(dir.path()).unwrap();
     writer.append(&unmeasured(Status::Skipped), &[]).unwrap();
     writer.append(&other, &samples_of(&other)).unwrap();
-    writer.append(&unmeasured(Status::TimedOut), &samples_of(&measured)[..2]).unwrap();
+    writer.append(&unmeasured(Status::TimedOut), &[]).unwrap();
     writer.append(&unmeasured(Status::Skipped), &[]).unwrap();
     assert_eq!(open(dir.path()).rows, [other.clone(), unmeasured(Status::TimedOut)]);
 
     drop(writer);
+    // A retry that was killed between its samples and its row.
+    let orphans = [samples_of(&other), samples_of(&measured)[..2].to_vec()].concat();
+    fs::write(dir.path().join(samples::FILE), samples::to_table(&orphans)).unwrap();
     let (mut writer, _) = Writer::resume(dir.path()).unwrap();
     writer.append(&measured, &samples_of(&measured)).unwrap();
     assert_says(Writer::resume(dir.path()).unwrap_err(), "another oversub is writing");
