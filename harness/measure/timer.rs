@@ -3,7 +3,7 @@
 use super::Testbed;
 use super::faults::major_faults;
 use crate::clock::now;
-use crate::placement::{Movement, Placement};
+use crate::placement::{Launch, Movement, Placement};
 use crate::workload::{self, Benchmark, values};
 use oversub_model::{BufferSpec, Case, LinkRates, Phases, Status, in_nanoseconds};
 use oversub_runtime::cuda::{self, Error};
@@ -50,6 +50,7 @@ pub(crate) struct Timer<'a> {
     testbed: &'a Testbed,
     case: Case,
     buffers: Vec<BufferSpec>,
+    units: u64,
     workload: Box<dyn Benchmark + 'a>,
     /// The link's rates, if `steady` is to count what crosses it.
     pub link: Option<LinkRates>,
@@ -60,7 +61,8 @@ pub(crate) struct Timer<'a> {
 impl<'a> Timer<'a> {
     pub fn new(testbed: &'a Testbed, case: Case) -> cuda::Result<Self> {
         let workload = workload::start(&testbed.context, case)?;
-        Ok(Self { testbed, case, buffers: case.buffers(), workload, link: None, counted: None })
+        let (buffers, units) = (case.buffers(), case.units());
+        Ok(Self { testbed, case, buffers, units, workload, link: None, counted: None })
     }
 
     /// Seconds from inputs that the CPU wrote last to outputs that it has read. With `phased`, the GPU
@@ -77,7 +79,7 @@ impl<'a> Timer<'a> {
         placement.load()?;
         let loaded = lap()?;
         for _ in 0..passes {
-            placement.run(&*self.workload)?;
+            self.pass(placement)?;
         }
         let multiplied = lap()?;
         placement.store()?;
@@ -120,7 +122,7 @@ impl<'a> Timer<'a> {
         gpu.wait()?;
         let (start, mut priming) = (now(), 0);
         while primed && priming < SETTLING.0 && now() - start < SETTLING.1 {
-            placement.run(&*self.workload)?;
+            self.pass(placement)?;
             gpu.wait()?;
             priming += 1;
         }
@@ -130,7 +132,7 @@ impl<'a> Timer<'a> {
             let link = self.link.filter(|_| index == passes);
             let (seconds, counted) = self.testbed.count_link(link, || {
                 let start = now();
-                placement.run(&*self.workload)?;
+                self.pass(placement)?;
                 gpu.wait().map(|()| now() - start)
             });
             samples.push(seconds?);
@@ -140,6 +142,11 @@ impl<'a> Timer<'a> {
         placement.store()?;
         self.check(placement, passes + priming)?;
         Ok(samples)
+    }
+
+    fn pass(&self, placement: &mut dyn Placement) -> cuda::Result<()> {
+        let piece = &|buffers: &[_], piece| self.workload.launch(buffers, piece);
+        placement.run(&Launch { units: self.units, piece })
     }
 
     fn make_cold(&self, placement: &mut dyn Placement) -> cuda::Result<()> {
@@ -163,7 +170,11 @@ impl<'a> Timer<'a> {
             self.buffers.iter().enumerate().partition(|(_, buffer)| buffer.written);
         for (index, buffer) in outputs.into_iter().chain(inputs) {
             let bytes = placement.host()[index].host()?;
-            if buffer.read { self.workload.fill(index, bytes) } else { values::poison(bytes) }
+            if buffer.read {
+                self.workload.fill(index, bytes, self.case.dtype)
+            } else {
+                values::poison(bytes)
+            }
         }
         values::leave_core_caches(self.buffers.iter().fold(0, |most, each| most.max(each.bytes)));
         Ok(())

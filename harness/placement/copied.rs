@@ -69,8 +69,8 @@ impl Placement for Copied<'_> {
         self.copy(Side::Device)
     }
 
-    fn run(&mut self, workload: &dyn Launch) -> Result<()> {
-        workload.launch(&self.device)
+    fn run(&mut self, workload: &Launch) -> Result<()> {
+        workload.whole(&self.device)
     }
 
     fn store(&mut self) -> Result<()> {

@@ -123,8 +123,8 @@ impl Placement for Managed<'_> {
         }
     }
 
-    fn run(&mut self, workload: &dyn Launch) -> Result<()> {
-        workload.launch(&self.blocks)
+    fn run(&mut self, workload: &Launch) -> Result<()> {
+        workload.whole(&self.blocks)
     }
 
     fn store(&mut self) -> Result<()> {

@@ -53,12 +53,12 @@ impl Placement for Prefetched<'_> {
         self.prefetch(self.stream, Piece::in_place(0, self.pipeline.layout.resident), Side::Device)
     }
 
-    fn run(&mut self, workload: &dyn Launch) -> Result<()> {
+    fn run(&mut self, workload: &Launch) -> Result<()> {
         self.pipeline.run(
             true,
             |stream, chunk, to| self.prefetch(stream, chunk, to),
             |Piece { first, count, .. }| {
-                workload.launch_piece(&self.managed.blocks, Piece::in_place(first, count))
+                (workload.piece)(&self.managed.blocks, Piece::in_place(first, count))
             },
         )
     }

@@ -15,8 +15,8 @@ impl Placement for Mapped {
         &mut self.0
     }
 
-    fn run(&mut self, workload: &dyn Launch) -> Result<()> {
-        workload.launch(&self.0)
+    fn run(&mut self, workload: &Launch) -> Result<()> {
+        workload.whole(&self.0)
     }
 
     fn movement(&self) -> Movement {

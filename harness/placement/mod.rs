@@ -6,8 +6,7 @@ automod::dir!(pub(crate) "harness/placement");
 pub(crate) use pieces::Piece;
 
 use oversub_model::{Case, ManagedLimit, Rates};
-use oversub_runtime::cuda::Gpu;
-use oversub_runtime::cuda::{Block, Context, Result};
+use oversub_runtime::cuda::{Block, Context, Gpu, Result};
 use std::sync::Arc;
 
 /// A case, with all that a strategy may know about it.
@@ -19,18 +18,19 @@ pub(crate) struct Job<'a> {
     pub rates: Rates,
 }
 
-/// All that a placement sees of a workload's code.
-pub(crate) trait Launch {
-    /// Queues one pass on the compute stream. `buffers` are in the order of `Case::buffers`.
-    fn launch(&self, buffers: &[Block]) -> Result<()> {
-        self.launch_piece(buffers, Piece::in_place(0, self.units()))
-    }
-
+/// All that a placement sees of a workload's code. Its buffers are in the order of `Case::buffers`.
+pub(crate) struct Launch<'a> {
     /// `Case::units`.
-    fn units(&self) -> u64;
+    pub units: u64,
+    /// Queues part of a pass. The piece with unit 0 comes first, and the rest in any order.
+    pub piece: &'a dyn Fn(&[Block], Piece) -> Result<()>,
+}
 
-    /// As `launch`, for part of a pass. The piece with unit 0 comes first, and the rest in any order.
-    fn launch_piece(&self, buffers: &[Block], piece: Piece) -> Result<()>;
+impl Launch<'_> {
+    /// Queues one pass on the compute stream.
+    pub fn whole(&self, buffers: &[Block]) -> Result<()> {
+        (self.piece)(buffers, Piece::in_place(0, self.units))
+    }
 }
 
 /// What a strategy's function in the table returns.
@@ -51,7 +51,7 @@ pub(crate) trait Placement {
     }
 
     /// One pass of the workload.
-    fn run(&mut self, workload: &dyn Launch) -> Result<()>;
+    fn run(&mut self, workload: &Launch) -> Result<()>;
 
     fn store(&mut self) -> Result<()> {
         Ok(())

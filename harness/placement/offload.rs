@@ -85,11 +85,11 @@ impl Placement for Offload<'_> {
         self.copy_resident(Side::Device)
     }
 
-    fn run(&mut self, workload: &dyn Launch) -> Result<()> {
+    fn run(&mut self, workload: &Launch) -> Result<()> {
         self.pipeline.run(
             self.buffers.iter().any(|buffer| buffer.divided && buffer.written),
             |stream, chunk, to| self.copy(stream, chunk, false, to),
-            |piece| workload.launch_piece(&self.device, piece),
+            |piece| (workload.piece)(&self.device, piece),
         )
     }
 

@@ -1,9 +1,9 @@
 //! `gemv`: Y = W X, for large weights W and a few columns X. W is stored row after row, as a
 //! language model keeps it.
 
-use super::values::{self, Element, for_dtype};
+use super::values::{Element, for_dtype};
 use super::{Benchmark, Started, gemm};
-use crate::placement::{Launch, Piece};
+use crate::placement::Piece;
 use oversub_model::{Case, Dtype, Shape};
 use oversub_runtime::cuda::{Block, Context, Error, Gemm, Result};
 use rayon::prelude::*;
@@ -49,16 +49,13 @@ impl Gemv<'_> {
         }
         let case = Case { shape: Shape { m, ..case.shape }, ..case };
         let blocks = case.buffers().into_iter().map(|each| Block::device(&context.gpu, each.bytes));
-        Self { context, case, reference: None }.launch(&blocks.collect::<Result<Vec<_>>>()?)
+        let blocks = blocks.collect::<Result<Vec<_>>>()?;
+        Self { context, case, reference: None }.launch(&blocks, Piece::in_place(0, m))
     }
 }
 
-impl Launch for Gemv<'_> {
-    fn units(&self) -> u64 {
-        self.case.shape.m
-    }
-
-    fn launch_piece(&self, buffers: &[Block], piece: Piece) -> Result<()> {
+impl Benchmark for Gemv<'_> {
+    fn launch(&self, buffers: &[Block], piece: Piece) -> Result<()> {
         let Case { dtype, shape: Shape { m, n, k }, .. } = self.case;
         let (element, row) = (dtype.bytes(), k * dtype.bytes());
         let most = if n == 1 { MOST_WEIGHTS_FOR_ONE } else { MOST_WEIGHTS };
@@ -69,12 +66,6 @@ impl Launch for Gemv<'_> {
             let gemm = Gemm { dtype, wide: false, alpha: 1.0, beta: 0.0, a, b, c };
             self.context.blas.gemm_transposing_a(gemm)
         })
-    }
-}
-
-impl Benchmark for Gemv<'_> {
-    fn fill(&self, buffer: usize, bytes: &mut [u8]) {
-        values::write(bytes, buffer, self.case.dtype);
     }
 
     fn check(&mut self, buffers: &mut [Block], _: u32) -> Result<Option<String>> {

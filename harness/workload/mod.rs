@@ -4,14 +4,19 @@
 automod::dir!(pub(crate) "harness/workload");
 pub(crate) mod gemm;
 
-use crate::placement::Launch;
-use oversub_model::{Case, SizeUnit, Workload, workload_table};
+use crate::placement::Piece;
+use oversub_model::{Case, Dtype, SizeUnit, Workload, workload_table};
 use oversub_runtime::cuda::{Block, Context, Error, Result};
 
 /// One case's data, code and check. Buffers are in the order of `Case::buffers`.
-pub(crate) trait Benchmark: Launch {
+pub(crate) trait Benchmark {
+    /// Queues part of a pass on the compute stream. The piece with unit 0 comes first.
+    fn launch(&self, buffers: &[Block], piece: Piece) -> Result<()>;
+
     /// Writes a buffer that the workload reads.
-    fn fill(&self, buffer: usize, bytes: &mut [u8]);
+    fn fill(&self, buffer: usize, bytes: &mut [u8], dtype: Dtype) {
+        values::write(bytes, buffer, dtype);
+    }
 
     /// What is wrong with the buffers after `passes` passes, if anything is.
     fn check(&mut self, buffers: &mut [Block], passes: u32) -> Result<Option<String>>;

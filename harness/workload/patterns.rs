@@ -1,8 +1,8 @@
 //! `scan`, `update` and `gather`, on rows of random 64-bit words. Their checks are exact.
 
 use super::{Benchmark, Started, values};
-use crate::placement::{Launch, Piece};
-use oversub_model::{Case, ROW_BYTES, ROWS_PER_DRAW};
+use crate::placement::Piece;
+use oversub_model::{Case, Dtype, ROW_BYTES, ROWS_PER_DRAW};
 use oversub_runtime::cuda::{Block, Context, Patterns, Result, Rows};
 use rayon::prelude::*;
 
@@ -43,12 +43,8 @@ struct Pattern<'a> {
     checksum: Option<u64>,
 }
 
-impl Launch for Pattern<'_> {
-    fn units(&self) -> u64 {
-        self.rows
-    }
-
-    fn launch_piece(&self, buffers: &[Block], Piece { first, count, at }: Piece) -> Result<()> {
+impl Benchmark for Pattern<'_> {
+    fn launch(&self, buffers: &[Block], Piece { first, count, at }: Piece) -> Result<()> {
         let rows = Rows { view: buffers[DATA].range(at * ROW_BYTES, count * ROW_BYTES)?, first };
         let (kernels, stream) = (self.kernels, &self.context.blas.stream);
         match self.access {
@@ -59,10 +55,8 @@ impl Launch for Pattern<'_> {
             Access::Scan => kernels.scan(stream, rows, buffers[SUMS].whole()),
         }
     }
-}
 
-impl Benchmark for Pattern<'_> {
-    fn fill(&self, _: usize, bytes: &mut [u8]) {
+    fn fill(&self, _: usize, bytes: &mut [u8], _: Dtype) {
         values::in_chunks(bytemuck::cast_slice_mut(bytes), |start, words: &mut [u64]| {
             (start as u64..).zip(words).for_each(|(index, word)| *word = mix(index));
         });

@@ -1,10 +1,10 @@
 //! `stencil`: one damped Jacobi sweep with five points, from one `f32` grid into another. Rows wrap
 //! round, and the input has a boundary row at each end. The check is exact.
 
-use super::values::{self, Element};
+use super::values::Element;
 use super::{Benchmark, Started};
-use crate::placement::{Launch, Piece};
-use oversub_model::{Case, Dtype};
+use crate::placement::Piece;
+use oversub_model::Case;
 use oversub_runtime::cuda::{Block, Context, Patterns, Result};
 use rayon::prelude::*;
 
@@ -15,31 +15,20 @@ const ROW_BYTES: u64 = (WIDTH * size_of::<f32>()) as u64;
 /// Rows that are checked together, from one copy of their inputs that stays in a core's cache.
 const CHECKED_ROWS: usize = 16;
 
-pub(super) fn start(context: &Context, case: Case) -> Started<'_> {
-    Ok(Box::new(Stencil { context, kernels: context.patterns()?, rows: case.units() }))
+pub(super) fn start(context: &Context, _: Case) -> Started<'_> {
+    Ok(Box::new(Stencil { context, kernels: context.patterns()? }))
 }
 
 struct Stencil<'a> {
     context: &'a Context,
     kernels: &'a Patterns,
-    rows: u64,
-}
-
-impl Launch for Stencil<'_> {
-    fn units(&self) -> u64 {
-        self.rows
-    }
-
-    fn launch_piece(&self, buffers: &[Block], Piece { count, at, .. }: Piece) -> Result<()> {
-        let rows = |grid: usize, count| buffers[grid].range(at * ROW_BYTES, count * ROW_BYTES);
-        let (input, output) = (rows(INPUT, count + 2)?, rows(OUTPUT, count)?);
-        self.kernels.stencil(&self.context.blas.stream, input, output)
-    }
 }
 
 impl Benchmark for Stencil<'_> {
-    fn fill(&self, buffer: usize, bytes: &mut [u8]) {
-        values::write(bytes, buffer, Dtype::F32);
+    fn launch(&self, buffers: &[Block], Piece { count, at, .. }: Piece) -> Result<()> {
+        let rows = |grid: usize, count| buffers[grid].range(at * ROW_BYTES, count * ROW_BYTES);
+        let (input, output) = (rows(INPUT, count + 2)?, rows(OUTPUT, count)?);
+        self.kernels.stencil(&self.context.blas.stream, input, output)
     }
 
     fn check(&mut self, buffers: &mut [Block], _: u32) -> Result<Option<String>> {

@@ -59,7 +59,7 @@ impl Placement for CublasXt<'_> {
         &mut self.host
     }
 
-    fn run(&mut self, _: &dyn Launch) -> Result<()> {
+    fn run(&mut self, _: &Launch) -> Result<()> {
         let xt = self.xt.as_ref().ok_or(Error::Misuse("cuBLASXt has no handle"))?;
         let matrices = Matrices(self.job.case, &self.host);
         (0..self.job.case.batch).try_for_each(|item| xt.gemm(matrices.gemm(item)?))

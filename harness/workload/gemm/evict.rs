@@ -30,7 +30,7 @@ impl Placement for Evict<'_> {
         self.workspace.scrub()
     }
 
-    fn run(&mut self, _: &dyn Launch) -> Result<()> {
+    fn run(&mut self, _: &Launch) -> Result<()> {
         self.workspace.run(&self.cache.multiply(0..self.batch))
     }
 

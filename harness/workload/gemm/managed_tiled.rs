@@ -148,7 +148,7 @@ impl Placement for Tiled<'_> {
         self.managed.scrub()
     }
 
-    fn run(&mut self, _: &dyn Launch) -> Result<()> {
+    fn run(&mut self, _: &Launch) -> Result<()> {
         let Job { case, context: Context { gpu, blas, inward, outward, .. }, .. } = self.job;
         // The waits below know nothing of the pass before.
         gpu.settle()?;

@@ -10,8 +10,8 @@ mod workspace;
 
 pub(super) use reference::{Reference, tolerance};
 
-use super::{Benchmark, Started, values};
-use crate::placement::{Launch, Piece};
+use super::{Benchmark, Started};
+use crate::placement::Piece;
 use matrices::Matrices;
 use oversub_model::{Case, Strategy};
 use oversub_runtime::cuda::{Block, Context, Error, Result};
@@ -26,24 +26,14 @@ struct Multiply<'a> {
     case: Case,
 }
 
-impl Launch for Multiply<'_> {
-    fn units(&self) -> u64 {
-        self.case.units()
-    }
-
-    fn launch_piece(&self, buffers: &[Block], Piece { count, at, .. }: Piece) -> Result<()> {
+impl Benchmark for Multiply<'_> {
+    fn launch(&self, buffers: &[Block], Piece { count, at, .. }: Piece) -> Result<()> {
         let (matrices, blas) = (Matrices(self.case, buffers), &self.context.blas);
         if self.case.batch > 1 {
             (at..at + count).try_for_each(|item| blas.gemm(matrices.gemm(item)?))
         } else {
             blas.gemm(matrices.columns(at, count)?)
         }
-    }
-}
-
-impl Benchmark for Multiply<'_> {
-    fn fill(&self, buffer: usize, bytes: &mut [u8]) {
-        values::write(bytes, buffer, self.case.dtype);
     }
 
     fn check(&mut self, buffers: &mut [Block], passes: u32) -> Result<Option<String>> {

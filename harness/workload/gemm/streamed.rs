@@ -45,7 +45,7 @@ impl Placement for Streamed<'_> {
         self.workspace.scrub()
     }
 
-    fn run(&mut self, _: &dyn Launch) -> Result<()> {
+    fn run(&mut self, _: &Launch) -> Result<()> {
         self.workspace.run(&self.schedule)
     }
 
