@@ -12,6 +12,7 @@ mod gpus;
 mod import;
 mod probe;
 mod profile;
+mod progress;
 mod recommend;
 mod report;
 mod run;
@@ -88,8 +89,9 @@ pub fn is_worker() -> bool {
 /// What `cargo bench` does: `run` with `flags`, then its report, both in `folder`.
 pub fn bench(flags: &[&str], folder: &Path) -> ExitCode {
     let results = folder.join(runs::DEFAULT_FOLDER);
-    let flags = flags.iter().chain(&["--out"]).map(Path::new).chain([&*results]);
-    finish(match measure_and_report(run::Args::from_flags(&Vec::from_iter(flags)), folder) {
+    let flags =
+        ["oversub run"].iter().chain(flags).chain(&["--out"]).map(Path::new).chain([&*results]);
+    finish(match measure_and_report(run::Args::parse_from(flags), folder) {
         Err(error) if is_no_gpu(&error) => {
             console::note(format_args!(
                 "no GPU, so nothing to benchmark: {error}\n`cargo run --release` charts the built-in \
@@ -143,11 +145,7 @@ fn main_job() -> anyhow::Result<Exit> {
 }
 
 fn measure_and_report(args: run::Args, folder: &Path) -> anyhow::Result<Exit> {
-    let mut measured = Vec::new();
-    run::measure(args, |run, folder| {
-        measured.push(run.clone());
-        console::print(run::footer(run, folder))
-    })?;
+    let measured = run::measure(args, |run, folder| console::print(run::footer(run, folder)))?;
     report::publish(&measured, &folder.join(report::DEFAULT_FOLDER))?;
     Ok(run::verdict(&measured))
 }

@@ -1,7 +1,7 @@
 use super::console;
 use super::exit::Exit;
 use super::gpus::{self, Selection, some_bytes};
-use crate::sweep::{Description, Gate, Worker};
+use crate::sweep::{Description, Gate, Request, Worker};
 use oversub_model::{
     Bound, Bytes, Case, Dtype, Limit, Limits, ManagedLimit, ManagedPolicy, MemoryClass, Shape,
     Strategy,
@@ -32,18 +32,6 @@ pub(super) struct Args {
     /// Take no more host memory than this
     #[arg(long, value_name = "SIZE", value_parser = some_bytes, allow_hyphen_values = true)]
     host_memory: Option<u64>,
-}
-
-#[derive(Serialize)]
-struct Probe {
-    managed_policy: ManagedPolicy,
-    managed_ceiling: ManagedPolicy,
-    host_bytes: u64,
-    host_available_bytes: u64,
-    cgroup_bytes: Option<u64>,
-    gpus: Vec<Card>,
-    /// Why the list is empty.
-    no_gpu: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -85,16 +73,24 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
         Err(error) if super::is_no_gpu(&error) => Some(error.to_string()),
         other => other.map(|()| None)?,
     };
-    let probe = Probe {
-        managed_policy: managed.policy(),
-        managed_ceiling: managed.ceiling(),
-        host_bytes: host.total,
-        host_available_bytes: host.available,
-        cgroup_bytes: host.cgroup_limit,
-        gpus,
-        no_gpu,
-    };
-    if args.json { console::print_json(&probe) } else { console::print(probe.lines().join("\n")) }?;
+    let (policy, ceiling) = (managed.policy(), managed.ceiling());
+    if args.json {
+        let probe = serde_json::json!({
+            "managed_policy": policy, "managed_ceiling": ceiling, "host_bytes": host.total,
+            "host_available_bytes": host.available, "cgroup_bytes": host.cgroup_limit,
+            "gpus": gpus, "no_gpu": no_gpu,
+        });
+        return console::print_json(&probe).map(|()| exit);
+    }
+    let cgroup = host.cgroup_limit.map_or("none".to_owned(), |bytes| Bytes(bytes).to_string());
+    let (total, available) = (Bytes(host.total), Bytes(host.available));
+    let mut lines = vec![
+        format!("Host memory: {available} available of {total}; cgroup limit: {cgroup}"),
+        format!("Managed policy: {policy} (ceiling: {ceiling})"),
+    ];
+    lines.extend(no_gpu.map(|why| format!("No GPU: {why}")));
+    lines.extend(gpus.iter().flat_map(Card::lines));
+    console::print(lines.join("\n"))?;
     Ok(exit)
 }
 
@@ -105,10 +101,10 @@ fn card(device: usize, args: &Args, managed: ManagedLimit) -> anyhow::Result<Car
     let mut limits = None;
     if args.limits {
         let _lock = gpus::lock(&gpu)?;
-        limits = Some(worker.limits(gate.host(gpu.now), gate.managed_now(gpu.now).policy())?);
+        limits = Some(worker.ask(gate.limits(gpu.now))?);
     }
 
-    let failure = worker.managed_failure(managed.policy())?;
+    let failure: Option<String> = worker.ask(Request::ManagedFailure(managed.policy()))?;
     let objection = |strategy: Strategy| {
         let by_gate = gate.objection(Case::new(strategy, Dtype::F32, Shape::square(1)), gpu.now);
         by_gate.map(|(_, why)| why).or_else(|| failure.clone().filter(|_| strategy.is_managed()))
@@ -155,20 +151,6 @@ fn notes(gpu: &Description, limits: Option<&Limits>) -> Vec<String> {
         }),
     ];
     notes.into_iter().flatten().chain(gpu.cautions.clone()).collect()
-}
-
-impl Probe {
-    fn lines(&self) -> Vec<String> {
-        let cgroup = self.cgroup_bytes.map_or("none".to_owned(), |bytes| Bytes(bytes).to_string());
-        let (total, available) = (Bytes(self.host_bytes), Bytes(self.host_available_bytes));
-        let mut lines = vec![
-            format!("Host memory: {available} available of {total}; cgroup limit: {cgroup}"),
-            format!("Managed policy: {} (ceiling: {})", self.managed_policy, self.managed_ceiling),
-        ];
-        lines.extend(self.no_gpu.iter().map(|why| format!("No GPU: {why}")));
-        lines.extend(self.gpus.iter().flat_map(Card::lines));
-        lines
-    }
 }
 
 impl Card {

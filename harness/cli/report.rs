@@ -1,10 +1,8 @@
 use super::exit::{Exit, bad_input};
 use super::{console, runs, text};
-use crate::report::{Options, Refusal, Report, Screen, Size, Table, folder};
+use crate::report::{Options, Report, Screen, Table, folder, is_of};
 use itertools::Itertools;
-use oversub_advice::names;
 use oversub_advice::record::{self, Run};
-use oversub_model::Strategy;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -26,12 +24,8 @@ pub(super) struct Args {
     /// [default: oversub-report, or with --chart oversub-charts]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Report on these GPUs alone
-    #[arg(long, visible_alias = "gpus", value_name = "NAME,NAME", value_delimiter = ',')]
-    gpu: Vec<String>,
-    /// Draw these strategies alone. The answers and tables still hold them all
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = str::parse::<Strategy>)]
-    strategies: Vec<Strategy>,
+    #[command(flatten)]
+    options: Options,
     /// Write these charts alone, each as SVG, PNG and a CSV of its points
     #[arg(long, value_name = "NAME,NAME", value_delimiter = ',', group = "output")]
     chart: Vec<String>,
@@ -41,12 +35,6 @@ pub(super) struct Args {
     /// Write every chart, and not only those on the page
     #[arg(long, group = "output")]
     all_charts: bool,
-    /// A chart's width, or its width and height: 3.4in, 85x70mm, 760px [default: 800px]
-    #[arg(long)]
-    size: Option<Size>,
-    /// Leave the notes under each chart out of its files, for a paper. Credits and caveats stay
-    #[arg(long)]
-    no_footers: bool,
     /// Print a table as Markdown, and write no files
     #[arg(long, value_name = "TABLE", group = "output", conflicts_with_all = ["out", "strategies", "size", "no_footers"])]
     markdown: Option<Table>,
@@ -55,30 +43,20 @@ pub(super) struct Args {
 pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
     let mut runs = runs::load(&args.dirs)?;
     mark_shipped(&mut runs, &args.dirs);
-    check_gpus(&runs, &args.gpu)?;
-    let is_wanted =
-        |run: &Run| args.gpu.is_empty() || args.gpu.iter().any(|typed| is_of(run, typed));
-    let options = Options {
-        is_wanted: &is_wanted,
-        strategies: drawn(runs.iter().filter(|run| is_wanted(run)), &args.strategies)?,
-        footers: !args.no_footers,
-        size: args.size.unwrap_or(Size::DEFAULT),
-    };
-    let report = Report::new(&runs, &options);
+    check(&runs, &args.options)?;
+    let report = Report::new(&runs, &args.options);
     if let Some(table) = args.markdown {
         console::print_data(report.markdown(table))?;
     } else if args.list_charts {
-        console::print_data(text::table(["chart", "shows"], report.chart_names().into_iter()))?;
+        console::print_data(text::table(["chart", "shows"], report.chart_names()))?;
     } else if args.chart.is_empty() {
         let out = args.out.as_deref().unwrap_or(DEFAULT_FOLDER.as_ref());
         write_page(&report, out, args.all_charts, screen(24, true))?;
     } else {
         let out = args.out.as_deref().unwrap_or(CHART_FOLDER.as_ref());
-        let files = report.charts(&args.chart).map_err(blame)?;
-        folder::add(out, &files).map_err(|error| blame(error.into()))?;
-        console::print_data(
-            files.keys().map(|name| out.join(name).display().to_string()).join("\n"),
-        )?;
+        let files = report.charts(&args.chart)?;
+        folder::write(out, &files, true)?;
+        files.keys().try_for_each(|name| console::print_data(out.join(name).display()))?;
     }
     Ok(Exit::Done)
 }
@@ -97,40 +75,25 @@ fn screen(lines: usize, lists_unmeasured: bool) -> Screen {
 }
 
 fn write_page(report: &Report, out: &Path, all_charts: bool, screen: Screen) -> anyhow::Result<()> {
-    let files = report.page(all_charts).map_err(blame)?;
-    folder::write(out, &files).map_err(|error| blame(error.into()))?;
+    folder::write(out, &report.page(all_charts)?, false)?;
     console::print_data(report.summary(out, &screen))
 }
 
-/// Marks the errors that the user can put right.
-fn blame(error: anyhow::Error) -> anyhow::Error {
-    let is_in_the_way = matches!(error.downcast_ref(), Some(folder::Error::InTheWay(_)));
-    if is_in_the_way || error.is::<Refusal>() { bad_input(error) } else { error }
-}
-
-fn is_of(run: &Run, typed: &str) -> bool {
-    let name = &run.machine.gpu;
-    names::model(typed) == names::model(name) || names::abbreviates(typed, name)
-}
-
-fn check_gpus(runs: &[Run], wanted: &[String]) -> anyhow::Result<()> {
-    let Some(typed) = wanted.iter().find(|typed| !runs.iter().any(|run| is_of(run, typed))) else {
-        return Ok(());
-    };
-    let known = runs.iter().map(|run| run.machine.gpu.escape_debug().to_string());
-    let known = known.sorted().dedup().take(40).join(", ");
-    Err(bad_input(format!("no run is of the GPU {typed:?}; there are runs of {known}")))
-}
-
-fn drawn<'r, 's>(
-    runs: impl Iterator<Item = &'r Run>,
-    wanted: &'s [Strategy],
-) -> anyhow::Result<&'s [Strategy]> {
-    let mut rows = runs.flat_map(|run| &run.rows);
-    match wanted {
-        [] => Ok(Strategy::ALL),
-        _ if rows.any(|row| wanted.contains(&row.case.strategy)) => Ok(wanted),
-        _ => Err(bad_input(format!("no run holds {}", wanted.iter().join(" or ")))),
+/// Refuses a choice of GPUs or strategies that no run has.
+fn check(runs: &[Run], options: &Options) -> anyhow::Result<()> {
+    if let Some(typed) = options.gpu.iter().find(|typed| !runs.iter().any(|run| is_of(run, typed)))
+    {
+        let known = runs.iter().map(|run| run.machine.gpu.escape_debug().to_string());
+        let known = known.sorted().dedup().take(40).join(", ");
+        return Err(bad_input(format!(
+            "no run is of the GPU {typed:?}; there are runs of {known}"
+        )));
+    }
+    let mut rows = runs.iter().filter(|run| options.wants(run)).flat_map(|run| &run.rows);
+    let wanted = &options.strategies;
+    match wanted.is_empty() || rows.any(|row| wanted.contains(&row.case.strategy)) {
+        true => Ok(()),
+        false => Err(bad_input(format!("no run holds {}", wanted.iter().join(" or ")))),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::console;
 use super::exit::bad_input;
 use oversub_advice::record::{self, Loaded, Run};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Where `run` writes unless told otherwise.
 pub(super) const DEFAULT_FOLDER: &str = "oversub-results";
@@ -34,4 +34,10 @@ pub(super) fn load(dirs: &[PathBuf]) -> anyhow::Result<Vec<Run>> {
         return Err(bad_input(format!("no runs found{}: {what}", places.join(" or"))));
     }
     Ok(runs)
+}
+
+/// The folders that have a `machine.json`, down to `depth` below `dir`, whether or not it can be read.
+pub(super) fn folders(dir: &Path, depth: usize) -> impl Iterator<Item = PathBuf> {
+    let entries = walkdir::WalkDir::new(dir).max_depth(depth).sort_by_file_name().into_iter();
+    entries.flatten().map(|it| it.into_path()).filter(|it| it.join("machine.json").is_file())
 }

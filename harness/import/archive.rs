@@ -1,12 +1,12 @@
 //! The runs in an archive that `oversub contribute` left, which are copied as they are.
 
+use super::Options;
 use super::destination::Destination;
-use super::{Options, Saved};
 use oversub_advice::record::archive::unpack;
 use oversub_advice::record::{self, Error, Loaded, Result, Run};
 use std::path::{Path, PathBuf};
 
-pub(super) fn import(file: &Path, options: &Options, out: &Path) -> Result<Saved> {
+pub(super) fn import(file: &Path, options: &Options, out: &Path) -> Result<Destination> {
     if *options != Options::default() {
         let why = "an archive's runs describe themselves: give no option but --out";
         return Err(Error::new(why).in_file(file));
@@ -17,8 +17,9 @@ pub(super) fn import(file: &Path, options: &Options, out: &Path) -> Result<Saved
         return Err(damaged.into_iter().next().unwrap_or(none));
     }
     let files = unpack(file)?;
-    let mut destination = Destination::new(out);
-    let add = |run: Run| {
+    let left_out = damaged.iter().map(|error| format!("left out: {error}"));
+    let mut destination = Destination::new(out, left_out.collect());
+    for run in runs {
         let path = PathBuf::from(&run.name);
         let within = |folder| files.iter().filter(move |(file, _)| file.parent() == Some(folder));
         // A run at the top of an archive is named for the archive.
@@ -28,13 +29,9 @@ pub(super) fn import(file: &Path, options: &Options, out: &Path) -> Result<Saved
         }
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         destination.add(&Run { name, ..run }, |new| {
-            within(folder).try_for_each(|(file, bytes)| {
-                let copy = new.join(file.file_name().unwrap_or_default());
-                record::replace(&copy, bytes, true).map_err(Error::writing(&copy))
-            })
-        })
-    };
-    let folders = runs.into_iter().map(add).collect::<Result<_>>()?;
-    let left_out = damaged.iter().map(|error| format!("left out: {error}"));
-    Ok(Saved { folders, remarks: left_out.chain(destination.remarks).collect() })
+            let copy = |file: &Path| new.join(file.file_name().unwrap_or_default());
+            within(folder).try_for_each(|(file, bytes)| record::replace(&copy(file), bytes, true))
+        })?;
+    }
+    Ok(destination)
 }

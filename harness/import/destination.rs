@@ -4,20 +4,24 @@ use oversub_advice::record::{self, Machine, Result, Run, slug};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-pub(super) struct Destination<'a> {
-    out: &'a Path,
+#[derive(Default)]
+pub(crate) struct Destination {
+    out: PathBuf,
     /// The runs that each GPU's folder held before this import.
     earlier: HashMap<PathBuf, Vec<Run>>,
+    /// Where each run of the file now is.
+    pub folders: Vec<PathBuf>,
+    /// What the user should know about how the file was read.
     pub remarks: Vec<String>,
 }
 
-impl<'a> Destination<'a> {
-    pub fn new(out: &'a Path) -> Self {
-        Self { out, earlier: HashMap::new(), remarks: Vec::new() }
+impl Destination {
+    pub(super) fn new(out: &Path, remarks: Vec<String>) -> Self {
+        Self { out: out.to_owned(), remarks, ..Self::default() }
     }
 
-    /// Has `write` fill a new folder `<gpu>/<name>`, unless the run is there already. Says where it is.
-    pub fn add(&mut self, run: &Run, write: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    /// Has `write` fill a new folder `<gpu>/<name>`, unless the run is there already.
+    pub(super) fn add(&mut self, run: &Run, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         let gpu = self.out.join(slug(&run.machine.gpu));
         let load = || record::load(std::slice::from_ref(&gpu)).unwrap_or_default().runs;
         let is_same = |old: &&Run| {
@@ -27,15 +31,15 @@ impl<'a> Destination<'a> {
                 && old.machine == Machine { format, total_bytes, ..run.machine.clone() }
         };
         // Importing a file twice would pass for a repeat that agreed perfectly.
-        if let Some(same) =
-            self.earlier.entry(gpu.clone()).or_insert_with(load).iter().find(is_same)
-        {
-            let folder = gpu.join(&same.name);
+        let earlier = self.earlier.entry(gpu.clone()).or_insert_with(load);
+        if let Some(folder) = earlier.iter().find(is_same).map(|same| gpu.join(&same.name)) {
             self.remarks.push(format!("{} holds these figures already", folder.display()));
-            return Ok(folder);
+            self.folders.push(folder);
+            return Ok(());
         }
         let folder = record::new_folder(&gpu, &slug(&run.name))?;
         write(&folder).inspect_err(|_| _ = std::fs::remove_dir_all(&folder))?;
-        Ok(folder)
+        self.folders.push(folder);
+        Ok(())
     }
 }

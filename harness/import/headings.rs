@@ -5,7 +5,7 @@ use super::units;
 use oversub_advice::record::table::{Schema, Table, Unit, letters};
 use oversub_advice::record::text::quoted;
 use oversub_advice::record::{Error, Result};
-use oversub_model::named::ParseError;
+use oversub_model::named::{ParseError, spells};
 use oversub_model::{Strategy, Workload};
 
 /// CUDA's functions, with the strategy that each is the mark of.
@@ -49,10 +49,11 @@ pub(super) struct Selection {
 impl Options {
     /// The strategy that a cell or a heading names.
     pub(super) fn strategy(&self, word: &str) -> Result<Strategy, ParseError> {
-        let is_it = |name: &str| letters(name) == letters(word);
-        let own = self.names.iter().find(|(name, _)| is_it(name)).map(|(_, strategy)| *strategy);
+        let typed = letters(word);
+        let own = self.names.iter().find(|(name, _)| letters(name) == typed).map(|it| it.1);
         own.map_or_else(|| word.parse(), Ok).or_else(|error| {
-            let known = FUNCTIONS.iter().find(|(_, names)| names.iter().any(|name| is_it(name)));
+            let known =
+                FUNCTIONS.iter().find(|(_, names)| names.iter().any(|it| spells(&typed, it)));
             known.map(|(strategy, _)| *strategy).ok_or(error)
         })
     }
@@ -79,10 +80,8 @@ impl Options {
         let is_absent =
             |wanted: &String| !wanted.is_empty() && !headings.contains(&letters(wanted));
         if let Some((_, wanted)) = self.columns.iter().find(|(_, wanted)| is_absent(wanted)) {
-            return Err(Error::new(format!(
-                "--column names {}, which the header lacks",
-                quoted(wanted)
-            )));
+            let why = format!("--column names {}, which the header lacks", quoted(wanted));
+            return Err(Error::new(why));
         }
         let long = TIMES.map(Column::Time).into_iter().find(|column| has(column.name()));
         let mut wide = Vec::from_iter(Strategy::ALL.iter().copied().map(Column::TimeOf));
@@ -103,11 +102,8 @@ impl Options {
             if workload.has_rows() { vec!["bytes"] } else { vec!["n", "m", "k", "batch", dtype] };
         if !has(size[0]) {
             let other = "; a size in bytes goes with --workload scan, update or gather";
-            return Err(Error::new(format!(
-                "{}{}",
-                lacks(size[0]),
-                if has("bytes") { other } else { "" }
-            )));
+            let advice = if has("bytes") { other } else { "" };
+            return Err(Error::new(format!("{}{advice}", lacks(size[0]))));
         }
         let mut size_unit = None;
         for (column, heading) in size.iter().filter_map(|it| Some((*it, table.heading(it)?))) {

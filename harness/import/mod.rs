@@ -13,7 +13,7 @@ mod tests;
 mod unified;
 mod units;
 
-pub(crate) use options::{Column, Options};
+pub(crate) use options::Options;
 
 use destination::Destination;
 use found::{Found, UNMAPPED_FILE};
@@ -21,24 +21,29 @@ use oversub_advice::record::table::Table;
 use oversub_advice::record::text::{decode, one_line};
 use oversub_advice::record::{self, Error, Machine, Result, Run, Source, Writer};
 use oversub_model::Workload;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 const LARGEST_FILE: u64 = 64 << 20;
 
-pub(crate) struct Saved {
-    pub folders: Vec<PathBuf>,
-    /// What the user should know about how the file was read.
-    pub remarks: Vec<String>,
-}
-
 /// Checks all of `file`, then gives each of its runs a new folder in `out`. Overwrites nothing.
-pub(crate) fn import_file(file: &Path, options: &Options, out: &Path) -> Result<Saved> {
+pub(crate) fn import_file(file: &Path, options: &Options, out: &Path) -> Result<Destination> {
     if record::archive::is_archive(file) {
         return archive::import(file, options, out);
     }
     let bytes = record::read_at_most(file, LARGEST_FILE)?;
     let import = Import::parse(&bytes, options).map_err(|bad| bad.in_file(file))?;
-    import.save(out, &file.file_stem().unwrap_or_default().to_string_lossy())
+    let name = file.file_stem().unwrap_or_default().to_string_lossy();
+    let mut destination = Destination::new(out, import.remarks);
+    for (machine, found) in import.runs {
+        let run = Run::new(&*name, machine, found.rows.clone());
+        destination.add(&run, |folder| {
+            if let Some(table) = &found.unmapped {
+                record::replace(&folder.join(UNMAPPED_FILE), table, true)?;
+            }
+            Writer::create(folder, &run.machine)?.finish_with(&run.rows, found.samples())
+        })?;
+    }
+    Ok(destination)
 }
 
 /// Every run in a table or a post.
@@ -84,23 +89,4 @@ impl Import {
         let runs = names.into_iter().zip(found).map(|(gpu, found)| (machine(gpu, &found), found));
         Ok(Self { runs: runs.collect(), remarks })
     }
-
-    fn save(mut self, out: &Path, name: &str) -> Result<Saved> {
-        let mut destination = Destination::new(out);
-        let add = |(machine, found): (Machine, Found)| {
-            let run = Run::new(name, machine, found.rows.clone());
-            destination.add(&run, |folder| write(folder, &run.machine, &found))
-        };
-        let folders = self.runs.into_iter().map(add).collect::<Result<_>>()?;
-        self.remarks.extend(destination.remarks);
-        Ok(Saved { folders, remarks: self.remarks })
-    }
-}
-
-fn write(folder: &Path, machine: &Machine, found: &Found) -> Result<()> {
-    if let Some(table) = &found.unmapped {
-        let path = folder.join(UNMAPPED_FILE);
-        record::replace(&path, table, true).map_err(Error::writing(&path))?;
-    }
-    Writer::create(folder, machine)?.finish_with(&found.rows, found.samples())
 }

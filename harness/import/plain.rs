@@ -31,7 +31,7 @@ pub(super) fn parse(
 ) -> Result<Vec<Found>> {
     let mut selection = options.select(table)?;
     let mut gpus: Vec<(String, BTreeMap<Case, Attempts>)> = Vec::new();
-    let (mut all_cases, mut all_times, mut words) = (0, 0, BTreeMap::new());
+    let (mut all_cases, mut all_times) = (0, 0);
     for record in table.records() {
         let record = record?.checked()?;
         if take_units(&record, &mut selection)? {
@@ -49,8 +49,7 @@ pub(super) fn parse(
             if times.strategy.is_some() && record.value(times.column).is_none() {
                 continue;
             }
-            let strategy =
-                times.strategy.map_or_else(|| strategy(&record, options, &mut words), Ok)?;
+            let strategy = times.strategy.map_or_else(|| strategy(&record, options), Ok)?;
             let (case, before) = (case(&record, &selection, strategy)?, cases.len());
             cases.entry(case).or_default().add(&record, &case, times)?;
             (all_cases, all_times) = (all_cases + cases.len() - before, all_times + 1);
@@ -101,39 +100,10 @@ fn take_units(record: &Record, selection: &mut Selection) -> Result<bool> {
     Ok(true)
 }
 
-/// The unit of a cell of times, which may repeat its column's or be the only one to give any.
-fn time_unit(record: &Record, column: &str, text: &str, unit: Option<Unit>) -> Result<Unit> {
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let why = match (&text[number.len()..], unit) {
-        ("", Some(unit)) => return Ok(unit),
-        ("", None) if number.ends_with(|c: char| c.is_ascii_digit()) => {
-            "and its heading gives no unit: add --unit s, ms, us or ns".to_owned()
-        }
-        (own, _) if own.is_empty() || number.is_empty() => "not a number".to_owned(),
-        (own, _) => match (own.parse(), unit) {
-            (Ok(own), Some(unit)) if own != unit => format!("but its column is in {unit}"),
-            (Ok(own), _) => return Ok(own),
-            (Err(_), _) => "not a number of s, ms, us or ns".to_owned(),
-        },
-    };
-    Err(record.refuse(column, why))
-}
-
-/// `known` holds the words met so far, since a table has few and looking one up is slow.
-fn strategy(
-    record: &Record,
-    options: &Options,
-    known: &mut BTreeMap<String, Strategy>,
-) -> Result<Strategy> {
-    const MOST_KNOWN: usize = 100;
+fn strategy(record: &Record, options: &Options) -> Result<Strategy> {
     let word = record.value("strategy").ok_or_else(|| record.lacks("strategy"))?;
-    if let Some(&strategy) = known.get(word) {
-        return Ok(strategy);
-    }
     let advice = "or say which it is with --name WORD=STRATEGY";
-    let strategy = options.strategy(word).map_err(|it| record.bad(format!("{it}, {advice}")))?;
-    known.extend((known.len() < MOST_KNOWN).then(|| (word.to_owned(), strategy)));
-    Ok(strategy)
+    options.strategy(word).map_err(|error| record.bad(format!("{error}, {advice}")))
 }
 
 fn case(record: &Record, selection: &Selection, strategy: Strategy) -> Result<Case> {
@@ -181,8 +151,6 @@ impl Attempts {
         let status = in_cell.or(record.named("status")?).unwrap_or(Status::Ok);
         if status == Status::Ok {
             let no_time = "the time has no value: give one, or a status such as out-of-memory";
-            let text = record.value(column).ok_or_else(|| record.bad(no_time))?;
-            let unit = time_unit(record, column, text, unit)?;
             let seconds = record.time(column, Min::AboveZero, unit)?;
             let seconds = seconds.ok_or_else(|| record.bad(no_time))?;
             impossibility(case, seconds).map_or(Ok(()), |why| Err(record.bad(why)))?;

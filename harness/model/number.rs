@@ -1,4 +1,4 @@
-//! Numbers as spreadsheets write them: either decimal mark, with or without thousands separators.
+//! Numbers as text. They are read with either decimal mark, with or without thousands separators.
 
 use crate::named::regex;
 
@@ -34,4 +34,18 @@ fn read(text: &str, decimal: char, thousands: char) -> Option<f64> {
 
 pub fn is_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// `value` to so many significant digits, or to the nearest whole number if that is more.
+pub fn significant(value: f64, digits: i32) -> String {
+    if value == 0.0 {
+        return "0".to_owned();
+    }
+    if !(1e-6..1e9).contains(&value) {
+        return format!("{value:.2e}");
+    }
+    let decimals = |value: f64| (digits - 1 - value.log10().floor() as i32).max(0) as usize;
+    // Rounding may carry into a further digit.
+    let rounded = format!("{value:.*}", decimals(value)).parse().unwrap_or(value);
+    format!("{value:.*}", decimals(rounded))
 }

@@ -90,6 +90,11 @@ impl Row {
         }
     }
 
+    /// The time that ranks its workload.
+    pub fn headline(&self) -> Option<Figure> {
+        if self.case.workload.is_steady() { self.steady } else { self.first }
+    }
+
     /// Adds to the reason.
     pub fn remark(&mut self, text: impl std::fmt::Display) {
         let separator = if self.reason.is_empty() { "" } else { "; " };

@@ -22,8 +22,10 @@ const LARGEST_SUMMARY: u64 = 64 << 20;
 const NO_USAGE: &str = "the command never used the GPU, or only in a container or in a process \
                         that was killed, which `exec` cannot count";
 
-/// Why a run gave no time.
-type Fault = (Status, String);
+/// Why a run gave no time. Any other error also ends the profile.
+#[derive(Debug, thiserror::Error)]
+#[error("{1}")]
+pub(super) struct Fault(pub Status, pub String);
 
 pub(crate) struct Profiler<'a> {
     pub command: &'a [OsString],
@@ -39,19 +41,17 @@ impl Profiler<'_> {
     pub fn measure(&mut self, point: Point, round: u32) -> anyhow::Result<()> {
         let mut sample = point.sample(round, Status::Ok, String::new());
         let outcome = self.run(&mut sample);
-        let fault = match &outcome {
-            Ok(fault) => fault.clone().err(),
-            Err(error) if matches!(error.downcast_ref(), Some(sweep::Error::Interrupted)) => {
-                Some((Status::Skipped, error.to_string()))
-            }
-            Err(error) => Some((Status::Failed, error.to_string())),
-        };
-        if let Some((status, reason)) = fault {
-            (sample.status, sample.reason) = (status, reason);
+        if let Err(error) = &outcome {
+            sample.reason = error.to_string();
+            sample.status = match (error.downcast_ref(), error.downcast_ref()) {
+                (Some(&Fault(status, _)), _) => status,
+                (_, Some(sweep::Error::Interrupted)) => Status::Skipped,
+                _ => Status::Failed,
+            };
         }
         self.plan.samples.push(sample);
         self.save()?;
-        outcome.map(drop)
+        outcome.or_else(|error| error.downcast::<Fault>().map(drop))
     }
 
     pub fn save(&mut self) -> anyhow::Result<()> {
@@ -64,12 +64,9 @@ impl Profiler<'_> {
         self.writer.dir.join("output").join(format!("{point}-run-{}.{extension}", round + 1))
     }
 
-    fn run(&mut self, sample: &mut ProgramSample) -> anyhow::Result<Result<(), Fault>> {
+    fn run(&mut self, sample: &mut ProgramSample) -> anyhow::Result<()> {
         let (point, round) = (Point::of(sample), sample.round);
-        let _ballast = match ballast::take(point, &self.plan, &self.gate, self.device)? {
-            Ok(ballast) => ballast,
-            Err(fault) => return Ok(Err(fault)),
-        };
+        let _ballast = ballast::take(point, &self.plan, &self.gate, self.device)?;
         let files = ["stdout", "stderr", "summary"].map(|it| self.output_file(point, round, it));
         let command = self.exec(point, &files).context("cannot keep the command's output")?;
         let (ending, wall) =
@@ -84,16 +81,14 @@ impl Profiler<'_> {
             Ending::TimedOut => {
                 let reason =
                     format!("it was stopped after {:.1} s; raise --timeout", wall.as_secs_f64());
-                return Ok(Err((Status::TimedOut, reason)));
+                anyhow::bail!(Fault(Status::TimedOut, reason));
             }
         };
         let output =
             Output::read(&files[0], &files[1]).context("cannot read the command's output")?;
-        if !status.success() {
-            return Ok(Err(failure(status, &output)));
-        }
-        let usage = read_summaries(&files[2])?;
-        Ok(self.take_usage(sample, &usage).and_then(|()| self.take_output(sample, &output)))
+        anyhow::ensure!(status.success(), failure(status, &output));
+        self.take_usage(sample, &read_summaries(&files[2])?)?;
+        Ok(self.take_output(sample, &output)?)
     }
 
     fn exec(
@@ -106,13 +101,8 @@ impl Profiler<'_> {
         fs::write(summary, "")?;
         let settings = &self.plan.settings;
         let mut command = Command::new(std::env::current_exe()?);
-        command.args([
-            "exec",
-            "--memory",
-            point.memory.name(),
-            "--managed",
-            settings.managed.name(),
-        ]);
+        command.args(["exec", "--memory", point.memory.name()]);
+        command.args(["--managed", settings.managed.name()]);
         let capacity = self.plan.capacity(point).filter(|_| point != Point::FIRST);
         for (flag, bytes) in [("--capacity", capacity), ("--host-limit", settings.host_limit)] {
             command.args(bytes.iter().flat_map(|bytes| [flag.to_owned(), bytes.to_string()]));
@@ -125,7 +115,7 @@ impl Profiler<'_> {
     fn take_usage(&self, sample: &mut ProgramSample, usage: &[Summary]) -> Result<(), Fault> {
         let largest = usage.iter().max_by_key(|process| process.peak_bytes);
         let Some(largest) = largest.filter(|process| process.peak_bytes > 0) else {
-            return Err((Status::Failed, NO_USAGE.to_owned()));
+            return Err(Fault(Status::Failed, NO_USAGE.to_owned()));
         };
         if usage.iter().all(|process| process.uuid != self.gate.device.uuid) {
             let advice = "give --device its number from `oversub probe`";
@@ -133,7 +123,7 @@ impl Profiler<'_> {
                 "the command used another GPU than number {} ({}): {advice}",
                 self.device, largest.name
             );
-            return Err((Status::Failed, reason));
+            return Err(Fault(Status::Failed, reason));
         }
         let is_paged = sample.memory == GpuMemory::Managed;
         let total =
@@ -147,20 +137,20 @@ impl Profiler<'_> {
         if !is_paged && usage.iter().any(escaped_its_capacity) {
             let reason = "it held more than its capacity in memory that cannot be spilled, such as \
                           managed memory of its own: try --memory managed";
-            return Err((Status::Unsupported, reason.to_owned()));
+            return Err(Fault(Status::Unsupported, reason.to_owned()));
         }
         Ok(())
     }
 
     fn take_output(&self, sample: &mut ProgramSample, output: &Output) -> Result<(), Fault> {
-        let failed = |reason| (Status::Failed, reason);
+        let failed = |reason| Fault(Status::Failed, reason);
         sample.time_s = self.patterns.time(output).map_err(failed)?.or(sample.wall_s);
         sample.result = self.patterns.result(output).map_err(failed)?;
         match self.plan.first().map(|first| &first.result) {
             Some(expected) if !self.patterns.agree(expected, &sample.result) => {
                 let [found, expected] = [&sample.result, expected].map(|text| quoted(text));
                 let reason = format!("its result is {found}, and the first run's was {expected}");
-                Err((Status::WrongResult, reason))
+                Err(Fault(Status::WrongResult, reason))
             }
             _ => Ok(()),
         }
@@ -169,9 +159,6 @@ impl Profiler<'_> {
 
 /// One for each process and GPU.
 fn read_summaries(path: &Path) -> anyhow::Result<Vec<Summary>> {
-    if !path.exists() {
-        return Ok(Vec::new());
-    }
     let bytes = read_at_most(path, LARGEST_SUMMARY)?;
     let lines = serde_json::Deserializer::from_slice(&bytes).into_iter();
     lines.collect::<Result<_, _>>().context("the summary of its memory cannot be read")
@@ -186,15 +173,14 @@ fn escaped_its_capacity(process: &Summary) -> bool {
 
 /// The reason quotes none of the output, which may repeat the command's arguments.
 fn failure(status: ExitStatus, output: &Output) -> Fault {
-    match status.code() {
-        Some(127) => (Status::Failed, "the command was not found (exit status: 127)".to_owned()),
-        Some(126) => (Status::Failed, "the command cannot be run (exit status: 126)".to_owned()),
+    let (kind, cause) = match status.code() {
+        Some(127) => (Status::Failed, "the command was not found"),
+        Some(126) => (Status::Failed, "the command cannot be run"),
         None if status.signal() == Some(SIGKILL) => {
-            (Status::Failed, format!("it was killed, perhaps for lack of host memory ({status})"))
+            (Status::Failed, "it was killed, perhaps for lack of host memory")
         }
-        _ if output.says_out_of_memory() => {
-            (Status::OutOfMemory, format!("it ran out of memory ({status})"))
-        }
-        _ => (Status::Failed, format!("the command failed ({status})")),
-    }
+        _ if output.says_out_of_memory() => (Status::OutOfMemory, "it ran out of memory"),
+        _ => (Status::Failed, "the command failed"),
+    };
+    Fault(kind, format!("{cause} ({status})"))
 }

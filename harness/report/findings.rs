@@ -8,7 +8,7 @@ use oversub_advice::crossover::{self, Crossover, Kind};
 use oversub_advice::oversubscription::Curve;
 use oversub_advice::ranking::{Origin, Ranking, Winner};
 use oversub_advice::record::Source;
-use oversub_advice::series::{Key, Point, Series};
+use oversub_advice::series::{Cell, Key, Point, Series};
 use oversub_model::{Bytes, Row, Strategy, Workload};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -31,14 +31,17 @@ pub(super) struct Findings<'a> {
 }
 
 /// One of the ranking's winners, with what to know before calling it the fastest.
+#[derive(serde::Serialize)]
 pub(super) struct WinningRange {
     pub strategy: Strategy,
     pub from_n: u64,
     pub to_n: u64,
+    pub from_bytes: u64,
+    pub to_bytes: u64,
     /// Those that tie with it at half the sizes or more, of those where it had a rival.
     pub tied: Vec<Strategy>,
     /// The size from which no other strategy has a time.
-    pub alone_from: Option<u64>,
+    pub alone_from_n: Option<u64>,
 }
 
 /// A size past capacity, with the strategy that is advised there.
@@ -56,7 +59,8 @@ impl<'a> Findings<'a> {
         let advised = ranking.standings.iter().map(|at| Some((at.winner?, at.ran() < 2))).collect();
         let winners = winners(&series, &ranking);
         let crossovers = crossovers(&series, &winners);
-        let shown = series.strategies().into_iter().filter(|it| shown.contains(it)).collect();
+        let is_shown = |it: &Strategy| shown.is_empty() || shown.contains(it);
+        let shown = series.strategies().into_iter().filter(is_shown).collect();
         Self { crossovers, winners, series, curve, shown, advised, stem: String::new() }
     }
 
@@ -68,11 +72,12 @@ impl<'a> Findings<'a> {
     pub fn winners_with_setup(&self) -> Vec<WinningRange> {
         let timed =
             !self.key().workload.is_steady() && self.series.points.iter().all(Point::has_setup);
-        if timed {
-            winners(&self.series, &Ranking::new(&self.series, Cost::job(1)))
-        } else {
-            Vec::new()
-        }
+        let ranking = timed.then(|| Ranking::new(&self.series, Cost::job(1)));
+        ranking.map_or(Vec::new(), |ranking| winners(&self.series, &ranking))
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = &Cell<'a>> + Clone {
+        self.series.points.iter().flat_map(|point| point.cells.values())
     }
 
     /// Its workload, with what changes the work: for a title.
@@ -107,8 +112,7 @@ impl<'a> Findings<'a> {
 
     /// Whether its charts show a further pass over data that is in place. Some sources time no other.
     pub fn is_warm(&self) -> bool {
-        let cells = self.series.points.iter().flat_map(|point| point.cells.values());
-        let mut timed = cells.filter(|cell| cell.times.is_some()).peekable();
+        let mut timed = self.cells().filter(|cell| cell.times.is_some()).peekable();
         self.key().workload.is_steady()
             || timed.peek().is_some() && timed.all(|cell| cell.row.first.is_none())
     }
@@ -134,7 +138,7 @@ impl<'a> Findings<'a> {
     }
 
     pub fn beat_its_floor(&self) -> bool {
-        self.series.points.iter().flat_map(|point| point.cells.values()).any(beat_its_floor)
+        self.cells().any(beat_its_floor)
     }
 
     pub fn overflow(&self) -> impl Iterator<Item = Overflow<'_, 'a>> {
@@ -159,13 +163,9 @@ impl<'a> Findings<'a> {
 
     /// The strategies that were not tried at any size, each with its first row.
     pub fn never_measured(&self) -> BTreeMap<Strategy, &'a Row> {
-        let untried = |strategy| {
-            let mut cells =
-                self.series.points.iter().filter_map(|point| point.cells.get(&strategy));
-            let row = cells.clone().next()?.row;
-            cells.all(unmeasured).then_some((strategy, row))
-        };
-        self.series.strategies().into_iter().filter_map(untried).collect()
+        let by_strategy = self.cells().into_group_map_by(|cell| cell.row.case.strategy).into_iter();
+        let untried = by_strategy.filter(|(_, cells)| cells.iter().copied().all(unmeasured));
+        untried.map(|(strategy, cells)| (strategy, cells[0].row)).collect()
     }
 
     pub fn describe(&self, (found, above): &(Crossover, Vec<Strategy>)) -> String {
@@ -178,24 +178,18 @@ impl<'a> Findings<'a> {
         format!("{}: {below} is {change}", self.span(found.from_n, found.to_n))
     }
 
+    /// A range of sizes: as multiples of capacity under a ballast, where n alone would mislead.
     pub fn span(&self, from_n: u64, to_n: u64) -> String {
-        span(&self.series, from_n, to_n)
-    }
-}
-
-/// A range of sizes: as multiples of capacity under a ballast, where n alone would mislead.
-fn span(series: &Series, from_n: u64, to_n: u64) -> String {
-    let ratio = |n| Some(significant(series.point(n)?.ratio()?, 3));
-    match (series.key.capacity, ratio(from_n), ratio(to_n)) {
-        (Some(_), Some(from), Some(to)) => {
-            format!("{}× capacity", [from, to].iter().dedup().join("–"))
+        let (key, sizes) = (self.key(), [from_n, to_n].into_iter().dedup());
+        let points = [from_n, to_n].into_iter().dedup().filter_map(|n| self.series.point(n));
+        let ratio = |n| Some(significant(self.series.point(n)?.ratio()?, 3));
+        match (key.capacity, ratio(from_n), ratio(to_n)) {
+            (Some(_), Some(from), Some(to)) => {
+                format!("{}× capacity", [from, to].iter().dedup().join("–"))
+            }
+            _ if key.workload.has_rows() => points.map(|point| Bytes(point.bytes)).join(" to "),
+            _ => format!("{} = {}", key.family.label(), sizes.format("–")),
         }
-        _ if series.key.workload.has_rows() => [from_n, to_n]
-            .iter()
-            .dedup()
-            .filter_map(|&n| Some(Bytes(series.point(n)?.bytes)))
-            .join(" to "),
-        _ => format!("{} = {}", series.key.family.label(), [from_n, to_n].iter().dedup().join("–")),
     }
 }
 
@@ -225,10 +219,11 @@ fn crossovers(series: &Series, winners: &[WinningRange]) -> Vec<(Crossover, Vec<
 /// Where a strategy ran alone throughout its range, it won nothing.
 fn winners(series: &Series, ranking: &Ranking) -> Vec<WinningRange> {
     let range = |Winner { strategy, first, last }| {
-        let (from_n, to_n) = (series.points[first].n, series.points[last].n);
+        let [(from_n, from_bytes), (to_n, to_bytes)] =
+            [first, last].map(|at| (series.points[at].n, series.points[at].bytes));
         let standings = &ranking.standings[first..=last];
         let opposed = standings.iter().rposition(|at| at.ran() > 1)? + 1;
-        let alone_from = series.points[first..=last].get(opposed).map(|point| point.n);
+        let alone_from_n = series.points[first..=last].get(opposed).map(|point| point.n);
         let ties = standings[..opposed].iter().flat_map(|at| {
             at.tied().into_iter().filter(|tied| at.costs[tied].origin == Origin::Measured)
         });
@@ -236,7 +231,7 @@ fn winners(series: &Series, ranking: &Ranking) -> Vec<WinningRange> {
         let times = |strategy: &Strategy| ties.iter().filter(|tied| *tied == strategy).count();
         let mut tied = Strategy::ALL.to_vec();
         tied.retain(|strategy| 2 * times(strategy) >= opposed);
-        Some(WinningRange { strategy, from_n, to_n, tied, alone_from })
+        Some(WinningRange { strategy, from_n, to_n, from_bytes, to_bytes, tied, alone_from_n })
     };
     ranking.winners().into_iter().filter_map(range).collect()
 }

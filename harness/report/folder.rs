@@ -3,9 +3,10 @@
 //! A list in the folder names each file written, with a checksum. A file is replaced or removed
 //! only while it still matches, so a chart that someone has edited counts as theirs.
 
+use oversub_advice::record::{self, Error, Result};
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::{Component, Path, PathBuf};
-use std::{fs, io};
 
 const LIST: &str = ".oversub-report";
 const LIST_HEADING: &str = "# Files that `oversub report` wrote here, and may replace or remove.\n";
@@ -15,51 +16,37 @@ pub(crate) type Files = BTreeMap<String, Vec<u8>>;
 /// Paths with their checksums.
 type List = BTreeSet<(String, u64)>;
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Error {
-    #[error(
-        "{} is in the way: oversub did not write it, or it has been changed since. \
-         Move it, or choose another folder with `oversub report --out DIR`",
-        .0.display()
-    )]
-    InTheWay(PathBuf),
-    #[error("cannot write {}", .path.display())]
-    Io { path: PathBuf, source: io::Error },
-}
-
-/// Writes `files`, and removes what earlier reports wrote besides.
-pub(crate) fn write(folder: &Path, files: &Files) -> Result<(), Error> {
-    let (new, stale) = replace_all(folder, files)?;
-    for (name, _) in stale.iter().filter(|(name, _)| obstacle(folder, name, &stale).is_none()) {
-        remove(folder, name)?;
-    }
-    write_list(folder, &new)
-}
-
-/// Writes `files`, and keeps what earlier reports wrote besides.
-pub(crate) fn add(folder: &Path, files: &Files) -> Result<(), Error> {
-    let (new, kept) = replace_all(folder, files)?;
-    write_list(folder, &(&new | &kept))
-}
-
-/// Gives the list of `files`, and that of the earlier ones that they did not replace.
+/// Writes `files`. What earlier reports wrote besides is removed, unless it `keeps_earlier`.
 /// It checks every path first, so that a refusal changes nothing.
-fn replace_all(folder: &Path, files: &Files) -> Result<(List, List), Error> {
+pub(crate) fn write(folder: &Path, files: &Files, keeps_earlier: bool) -> Result<()> {
     if let Some(file) = folder.ancestors().find(|path| path.exists() && !path.is_dir()) {
-        return Err(Error::InTheWay(file.to_owned()));
+        return Err(in_the_way(file));
     }
     let old = read_list(folder)?;
     let new: List = files.iter().map(|(name, bytes)| (name.clone(), checksum(bytes))).collect();
-    let ours: List = old.union(&new).cloned().collect();
+    let ours = &old | &new;
     if let Some(path) = files.keys().find_map(|name| obstacle(folder, name, &ours)) {
-        return Err(Error::InTheWay(path));
+        return Err(in_the_way(&path));
     }
     // Listing old and new together lets the next report tidy up after one that was cut short.
     write_list(folder, &ours)?;
-    for (name, bytes) in files {
-        replace(&folder.join(name), bytes)?;
+    files.iter().try_for_each(|(name, bytes)| replace(&folder.join(name), bytes))?;
+    let earlier: List = old.into_iter().filter(|(name, _)| !files.contains_key(name)).collect();
+    if keeps_earlier {
+        return write_list(folder, &(&new | &earlier));
     }
-    Ok((new, old.into_iter().filter(|(name, _)| !files.contains_key(name)).collect()))
+    let mut unchanged =
+        earlier.iter().filter(|(name, _)| obstacle(folder, name, &earlier).is_none());
+    unchanged.try_for_each(|(name, _)| remove(folder, name))?;
+    write_list(folder, &new)
+}
+
+fn in_the_way(path: &Path) -> Error {
+    Error::new(format!(
+        "{} is in the way: oversub did not write it, or it has been changed since. \
+         Move it, or choose another folder with `oversub report --out DIR`",
+        path.display()
+    ))
 }
 
 /// What is at `name`, or on the way to it, that is not ours. Links are never followed.
@@ -80,14 +67,14 @@ fn obstacle(folder: &Path, name: &str, ours: &List) -> Option<PathBuf> {
     None
 }
 
-fn read_list(folder: &Path) -> Result<List, Error> {
+fn read_list(folder: &Path) -> Result<List> {
     let path = folder.join(LIST);
     if fs::symlink_metadata(&path).is_err() {
         return Ok(List::new());
     }
     let text = fs::read_to_string(&path).unwrap_or_default();
     if text.lines().next() != Some(LIST_HEADING.trim_end()) {
-        return Err(Error::InTheWay(path));
+        return Err(in_the_way(&path));
     }
     let entry = |line: &str| {
         let (sum, name) = line.split_once(' ')?;
@@ -98,21 +85,20 @@ fn read_list(folder: &Path) -> Result<List, Error> {
     Ok(text.lines().filter_map(entry).collect())
 }
 
-fn write_list(folder: &Path, list: &List) -> Result<(), Error> {
+fn write_list(folder: &Path, list: &List) -> Result<()> {
     let lines: String = list.iter().map(|(name, sum)| format!("{sum:016x} {name}\n")).collect();
     replace(&folder.join(LIST), format!("{LIST_HEADING}{lines}").as_bytes())
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    (path.parent().map_or(Ok(()), fs::create_dir_all))
-        .and_then(|()| oversub_advice::record::replace(path, bytes, false))
-        .map_err(|source| Error::Io { path: path.to_owned(), source })
+fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all).map_err(Error::writing(path))?;
+    record::replace(path, bytes, false)
 }
 
-fn remove(folder: &Path, name: &str) -> Result<(), Error> {
+fn remove(folder: &Path, name: &str) -> Result<()> {
     let path = folder.join(name);
     if path.exists() {
-        fs::remove_file(&path).map_err(|source| Error::Io { path, source })?;
+        fs::remove_file(&path).map_err(Error::writing(&path))?;
     }
     if let Some((subfolder, _)) = name.rsplit_once('/') {
         // This fails, as it should, unless the folder is now empty.
@@ -140,10 +126,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let at = |name| folder.path().join(name);
         let first = [("index.html", "1"), ("a/x.svg", "x"), ("b/y.svg", "y"), ("b/z.svg", "z")];
-        write(folder.path(), &files(&first)).unwrap();
+        write(folder.path(), &files(&first), false).unwrap();
         fs::copy(at("b/y.svg"), at("b/copy.svg")).unwrap();
         fs::write(at("b/z.svg"), "edited").unwrap();
-        write(folder.path(), &files(&[("index.html", "2")])).unwrap();
+        write(folder.path(), &files(&[("index.html", "2")]), false).unwrap();
         assert_eq!(fs::read_to_string(at("index.html")).unwrap(), "2");
         assert!(!at("a").exists() && !at("b/y.svg").exists());
         assert!(at("b/copy.svg").exists() && at("b/z.svg").exists());
@@ -154,8 +140,9 @@ mod tests {
         for name in ["index.html", "a", LIST] {
             let folder = tempfile::tempdir().unwrap();
             fs::write(folder.path().join(name), "mine").unwrap();
-            let error = write(folder.path(), &files(&[("a/x.svg", "x"), ("index.html", "1")]));
-            assert!(matches!(error, Err(Error::InTheWay(path)) if path.ends_with(name)));
+            let error =
+                write(folder.path(), &files(&[("a/x.svg", "x"), ("index.html", "1")]), false);
+            assert_eq!(error, Err(in_the_way(&folder.path().join(name))));
             assert_eq!(fs::read_to_string(folder.path().join(name)).unwrap(), "mine");
             assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
         }
@@ -170,8 +157,8 @@ mod tests {
         let names = ["../x.svg", "link/x.svg", outside.to_str().unwrap()];
         write_list(&folder, &names.map(|name| (name.to_owned(), checksum(b"x"))).into()).unwrap();
         std::os::unix::fs::symlink(root.path(), folder.join("link")).unwrap();
-        assert!(write(&folder, &files(&[("link/x.svg", "y")])).is_err());
-        write(&folder, &Files::new()).unwrap();
+        assert!(write(&folder, &files(&[("link/x.svg", "y")]), false).is_err());
+        write(&folder, &Files::new(), false).unwrap();
         assert_eq!(fs::read_to_string(&outside).unwrap(), "x");
     }
 }

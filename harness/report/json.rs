@@ -1,43 +1,28 @@
 //! `summary.json`: the answers and slow cards, for programs.
 
-use super::findings::{Findings, Overflow, WinningRange};
+use super::findings::{Findings, Overflow};
 use super::outcome::credit;
 use super::section::Section;
 use super::{faults, managed};
 use itertools::Itertools;
 use oversub_advice::record::Profile;
 use oversub_advice::slow_cards::SlowCard;
-use oversub_model::ComputeCapability;
-use serde::Serialize;
 use serde_json::{Value, json};
 
-#[derive(Serialize)]
-struct Summary<'s, 'a> {
-    conclusion: String,
-    #[serde(serialize_with = "one_at_a_time")]
-    gpus: &'s [Section<'a>],
-    slow_cards: Vec<Value>,
-}
-
-pub(super) fn summary(gpus: &[Section]) -> anyhow::Result<Vec<u8>> {
-    let slow_cards = gpus
-        .iter()
-        .flat_map(|gpu| faults::slow_cards(gpu).into_iter().map(|it| slow_card(gpu, &it)));
+pub(super) fn summary(gpus: &[Section]) -> Vec<u8> {
     let findings = managed::findings(gpus).into_iter().map(|finding| finding.sentence);
-    let conclusion = [managed::verdict(gpus)].into_iter().chain(findings).join(" ");
-    let summary = Summary { conclusion, gpus, slow_cards: slow_cards.collect() };
-    Ok((serde_json::to_string_pretty(&summary)? + "\n").into_bytes())
-}
-
-/// The values of a thousand GPUs at once would take far more memory than their text.
-fn one_at_a_time<S: serde::Serializer>(gpus: &[Section], to: S) -> Result<S::Ok, S::Error> {
-    to.collect_seq(gpus.iter().map(gpu))
+    let summary = json!({
+        "conclusion": ([managed::verdict(gpus)].into_iter().chain(findings).join(" ")),
+        "gpus": Vec::from_iter(gpus.iter().map(gpu)),
+        "slow_cards": Vec::from_iter(gpus.iter().flat_map(slow_cards)),
+    });
+    format!("{summary:#}\n").into_bytes()
 }
 
 fn gpu(gpu: &Section) -> Value {
     json!({
         "gpu": gpu.model.name,
-        "architecture": gpu.model.compute_capability().map(ComputeCapability::architecture),
+        "architecture": gpu.architecture_name(),
         "source": gpu.source,
         "yours": gpu.is_yours(),
         "runs": gpu.model.runs.len(),
@@ -51,18 +36,6 @@ fn gpu(gpu: &Section) -> Value {
 }
 
 fn series(findings: &Findings) -> Value {
-    let bytes = |n| findings.series.point(n).map(|point| point.bytes);
-    let range = |won: &WinningRange| {
-        json!({
-            "strategy": won.strategy,
-            "from_n": won.from_n,
-            "to_n": won.to_n,
-            "from_bytes": bytes(won.from_n),
-            "to_bytes": bytes(won.to_n),
-            "tied": won.tied,
-            "alone_from_n": won.alone_from,
-        })
-    };
     let past_capacity = findings.overflow().map(|Overflow { point, ratio, strategy, slowdown, ran_alone }| {
         json!({"bytes": point.bytes, "shape": point.shape, "batch": point.batch, "free_bytes": point.free_bytes, "ratio": ratio, "strategy": strategy, "slowdown": slowdown, "alone": ran_alone})
     });
@@ -74,8 +47,8 @@ fn series(findings: &Findings) -> Value {
         "capacity": key.capacity,
         "data": findings.data(),
         "n_is": key.family.label(),
-        "fastest": Vec::from_iter(findings.winners.iter().map(range)),
-        "fastest_with_setup": Vec::from_iter(findings.winners_with_setup().iter().map(range)),
+        "fastest": findings.winners,
+        "fastest_with_setup": findings.winners_with_setup(),
         "past_capacity": Vec::from_iter(past_capacity),
     })
 }
@@ -98,16 +71,13 @@ fn program(profile: &Profile) -> Value {
     })
 }
 
-fn slow_card(gpu: &Section, slow: &SlowCard) -> Value {
-    let SlowCard { card, label, runs, compared, slower, ratio, worst } = slow;
-    json!({
-        "gpu": gpu.model.name,
-        "card": card,
-        "label": label,
-        "runs": runs,
-        "cases_compared": compared,
-        "cases_slower": slower,
-        "typical_ratio": ratio,
-        "worst_ratio": worst.1,
-    })
+fn slow_cards(gpu: &Section) -> Vec<Value> {
+    let card = |SlowCard { card, label, runs, compared, slower, ratio, worst }| {
+        json!({
+            "gpu": gpu.model.name, "card": card, "label": label, "runs": runs,
+            "cases_compared": compared, "cases_slower": slower,
+            "typical_ratio": ratio, "worst_ratio": worst.1,
+        })
+    };
+    faults::slow_cards(gpu).into_iter().map(card).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::findings::Findings;
 use super::outcome::caveat;
-use super::section::Section;
+use super::section::{self, Section};
 use super::text::{count, list, shortened, significant, slowdown};
 use itertools::Itertools;
 use oversub_advice::cost::Cost;
@@ -82,8 +82,12 @@ pub(super) fn evidence<'s, 'a>(sections: &'s [Section<'a>]) -> Vec<Evidence<'s, 
             PastCapacity => findings.slowdown(Managed, point).filter(|_| is_past),
         }
     };
-    let series = sections.iter().flat_map(|gpu| gpu.series.iter().map(move |it| (gpu, it)));
-    let all = series.cartesian_product([FitsCold, FitsWarm, NearCapacity, PastCapacity]);
+    let all = section::series(sections).cartesian_product([
+        FitsCold,
+        FitsWarm,
+        NearCapacity,
+        PastCapacity,
+    ]);
     let all = all.map(|((gpu, findings), situation)| {
         let points = findings.series.points.iter().enumerate();
         let figures =
@@ -209,8 +213,7 @@ pub(super) fn verdict(sections: &[Section]) -> String {
 pub(super) fn hinted<'s, 'a>(
     sections: &'s [Section<'a>],
 ) -> Option<(&'s Section<'a>, &'s Findings<'a>, &'s Point<'a>)> {
-    let mut series = sections.iter().flat_map(|gpu| gpu.series.iter().map(move |it| (gpu, it)));
-    series.find_map(|(gpu, findings)| {
+    section::series(sections).find_map(|(gpu, findings)| {
         let has_both = |at: &&Point| {
             [Managed, ManagedHost].iter().all(|it| findings.slowdown(*it, at).is_some())
         };

@@ -54,7 +54,7 @@ pub(super) fn time(cell: &Cell) -> Option<Figure> {
 }
 
 /// The least that the hardware allows that time to be.
-pub(super) fn floor_of(row: &Row) -> Option<f64> {
+fn floor_of(row: &Row) -> Option<f64> {
     if row.case.workload.is_steady() { row.steady_floor_s } else { row.floor_s }
 }
 
@@ -111,22 +111,17 @@ pub(super) const FLOOR_BEATEN: &str =
     "A run beat its floor, so the rates that it measured were too low and the floor is too high.";
 
 pub(super) fn beat_its_floor(cell: &Cell) -> bool {
-    shares(cell, floor_of).iter().any(|&share| share > 1.0)
+    shares(cell).iter().any(|&share| share > 1.0)
 }
 
-/// A reference time over the case's. Each run is held to its own.
-pub(super) fn share(cell: &Cell, reference: fn(&Row) -> Option<f64>) -> Option<f64> {
-    median(&shares(cell, reference))
+/// The floor over the case's time. Each run is held to its own.
+pub(super) fn share(cell: &Cell) -> Option<f64> {
+    median(&shares(cell))
 }
 
-fn shares(cell: &Cell, reference: fn(&Row) -> Option<f64>) -> Vec<f64> {
+fn shares(cell: &Cell) -> Vec<f64> {
     let ran = cell.origins.iter().filter(|(_, row)| row.status == Status::Ok);
-    let time = |row: &Row| if row.case.workload.is_steady() { row.steady } else { row.first };
-    ran.filter_map(|(_, row)| Some(reference(row)? / time(row)?.median)).collect()
-}
-
-pub(super) fn interval(figure: Figure) -> Option<String> {
-    figure.interval.map(|(low, high)| format!("{} to {}", exact_time(low), exact_time(high)))
+    ran.filter_map(|(_, row)| Some(floor_of(row)? / row.headline()?.median)).collect()
 }
 
 /// A size, with the memory that it takes.
@@ -144,7 +139,8 @@ pub(super) fn size(point: &Point) -> String {
 /// One line for a hover: the strategy, the value plotted if that says more, and the time.
 pub(super) fn reading(cell: &Cell, value: Option<String>) -> String {
     let timed = |time: Figure| {
-        let interval = interval(time).map(|interval| format!(" ({interval})"));
+        let interval =
+            time.interval.map(|(a, b)| format!(" ({} to {})", exact_time(a), exact_time(b)));
         let parts = [value.map(|value| value + ", "), Some(exact_time(time.median)), interval];
         parts.into_iter().flatten().collect()
     };

@@ -48,7 +48,7 @@ pub(super) fn all<'a>(runs: &'a [Run], options: &Options) -> Vec<Section<'a>> {
     let architectures = advisor.managed_by_architecture();
     let origin =
         |run: &&Run| (run.builtin, run.machine.source == Source::Published, run.machine.source);
-    let origins = runs.iter().filter(|run| (options.is_wanted)(run)).into_group_map_by(origin);
+    let origins = runs.iter().filter(|run| options.wants(run)).into_group_map_by(origin);
     let newest = |model: &Model<'a>| {
         Reverse(model.runs.iter().map(|run| run.machine.started.as_ref()).max())
     };
@@ -57,7 +57,7 @@ pub(super) fn all<'a>(runs: &'a [Run], options: &Options) -> Vec<Section<'a>> {
         let shipped = |model: &Model| model.runs[0].builtin.then_some(Reverse(model.runs.len()));
         models::group(runs).into_iter().sorted_by_key(move |model| (shipped(model), newest(model)))
     });
-    let new = |model| Section::new(model, &advisor, &architectures, options.strategies);
+    let new = |model| Section::new(model, &advisor, &architectures, &options.strategies);
     let mut sections: Vec<_> = models.collect_vec().into_par_iter().map(new).collect();
     sections.retain(|gpu| !gpu.series.is_empty() || !gpu.profiles.is_empty());
 
@@ -72,6 +72,13 @@ pub(super) fn all<'a>(runs: &'a [Run], options: &Options) -> Vec<Section<'a>> {
         }
     }
     sections
+}
+
+/// Every series of every GPU.
+pub(super) fn series<'s, 'a>(
+    sections: &'s [Section<'a>],
+) -> impl Iterator<Item = (&'s Section<'a>, &'s Findings<'a>)> + Clone {
+    sections.iter().flat_map(|gpu| gpu.series.iter().map(move |findings| (gpu, findings)))
 }
 
 fn stem(findings: &Findings) -> String {
@@ -147,6 +154,10 @@ impl<'a> Section<'a> {
         self.is_local && self.source == Source::Measured
     }
 
+    pub fn architecture_name(&self) -> Option<String> {
+        self.model.compute_capability().map(ComputeCapability::architecture)
+    }
+
     pub fn origin(&self) -> String {
         format!("{}{}", if self.is_yours() { "yours, " } else { "" }, self.source)
     }
@@ -160,7 +171,7 @@ impl<'a> Section<'a> {
     pub fn description(&self) -> String {
         let links = self.model.runs.iter().filter_map(|run| run.machine.environment.get("link"));
         let parts = [
-            self.model.compute_capability().map(ComputeCapability::architecture),
+            self.architecture_name(),
             self.model.memory.map(|bytes| Bytes(bytes).to_string()),
             Some(shortened(&links.sorted().dedup().join(" or "), 60)),
             Some(count(self.model.runs.len(), "run")),

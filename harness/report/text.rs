@@ -1,6 +1,7 @@
 //! Numbers and users' text, as they appear in charts, on the page and in the terminal.
 
 use itertools::Itertools;
+pub(super) use oversub_model::number::significant;
 
 /// Users' text on one line of at most `longest` characters, with nothing that a terminal would
 /// obey, XML would reject, or that would turn the text after it round.
@@ -33,12 +34,6 @@ pub(super) fn without_paths(text: &str) -> String {
     text.split(' ').map(shorten).join(" ")
 }
 
-/// Users' text for a CSV cell, which a spreadsheet must not take for a formula.
-pub(super) fn as_cell(text: &str) -> String {
-    let text = shortened(text, 1000);
-    if text.starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
-}
-
 /// The web address that a word of a credit is, as in `github.com/owner/name`.
 pub(super) fn address(word: &str) -> Option<String> {
     let bare = word.strip_prefix("https://").or(word.strip_prefix("http://"));
@@ -49,20 +44,6 @@ pub(super) fn address(word: &str) -> Option<String> {
         });
     let is_plain = word.chars().all(|it| it.is_ascii_alphanumeric() || "-._~:/?#=&%+".contains(it));
     (is_host && is_plain).then(|| bare.map_or(format!("https://{word}"), |_| word.to_owned()))
-}
-
-/// `value` to so many significant digits, or to the nearest whole number if that is more.
-pub(super) fn significant(value: f64, digits: i32) -> String {
-    if value == 0.0 {
-        return "0".to_owned();
-    }
-    if !(1e-6..1e9).contains(&value) {
-        return format!("{value:.2e}");
-    }
-    let decimals = |value: f64| (digits - 1 - value.log10().floor() as i32).max(0) as usize;
-    // Rounding may carry into a further digit.
-    let rounded = format!("{value:.*}", decimals(value)).parse().unwrap_or(value);
-    format!("{value:.*}", decimals(rounded))
 }
 
 /// As in "6.8×" and "41×".

@@ -41,7 +41,7 @@ pub(super) struct Estimate {
 }
 
 #[derive(Default)]
-pub(super) struct Estimator {
+pub(crate) struct Estimator {
     pub rates: BTreeMap<Dtype, Rates>,
     /// Device memory with no ballast.
     pub free: Option<u64>,
@@ -63,7 +63,7 @@ impl Estimator {
         self.firsts.extend(correction(row.first, first).map(|by| (kind, by)));
     }
 
-    pub fn estimate(&self, case: Case) -> Estimate {
+    pub(super) fn estimate(&self, case: Case) -> Estimate {
         let Some([setup, first]) = self.predict(case) else { return Estimate::default() };
         let setup = setup * self.setups.get(&case.strategy).unwrap_or(&1.0);
         let first = match self.firsts.get(&self.kind(case)) {

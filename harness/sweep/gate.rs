@@ -1,6 +1,6 @@
 //! What can be ruled out before anything is allocated.
 
-use super::{Description, Readiness};
+use super::{Description, Readiness, Request};
 use crate::measure::no_ballast;
 use crate::workload::check_bytes;
 use oversub_model::{Case, GpuMemory, ManagedLimit, ManagedRoom, MemoryClass, Status};
@@ -26,7 +26,7 @@ impl Gate {
     }
 
     /// The policy, held within capacity while another process computes on the GPU.
-    pub fn managed_now(&self, now: Readiness) -> ManagedLimit {
+    fn managed_now(&self, now: Readiness) -> ManagedLimit {
         let is_shared = now.shared.unwrap_or(self.was_shared);
         if is_shared { self.managed.within_capacity() } else { self.managed }
     }
@@ -59,6 +59,11 @@ impl Gate {
             None => refusal(self.managed_now(now)).map(|_| SHARED_GPU.to_owned()).or(by_host),
         };
         Some((Status::Refused, reason?))
+    }
+
+    /// The search for the largest allocations that are allowed now.
+    pub fn limits(&self, now: Readiness) -> Request {
+        Request::Limits(self.host(now), self.managed_now(now).policy())
     }
 
     pub fn host(&self, now: Readiness) -> HostMemory {

@@ -20,10 +20,10 @@ mod workers;
 
 pub(crate) use gate::Gate;
 pub(crate) use lock::GpuLock;
-pub(crate) use protocol::{Description, Readiness};
+pub(crate) use protocol::{Description, Readiness, Request};
 pub(crate) use runner::{Observer, Sweep};
 pub(crate) use serve::{parent_of_worker, serve};
 pub(crate) use signals::{Interruptible, should_stop};
 pub(crate) use unmeasured::unmeasured;
-pub(crate) use worker::{Error, Timeouts, Worker};
+pub(crate) use worker::{Error, Worker};
 pub(crate) use workers::Workers;

@@ -1,12 +1,13 @@
 //! What a parent and its worker say to each other: one line of JSON each way.
 
-use crate::measure::Round;
+use crate::measure::{Monitor, Round};
 use oversub_advice::record::{Machine, Source};
 use oversub_model::{Dtype, ManagedPolicy, Rates};
 use oversub_runtime::cuda::{self, Device};
 use oversub_runtime::host::HostMemory;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 /// A worker's arguments are this and its parent's process number.
 pub(super) const WORKER: &str = "worker";
@@ -15,21 +16,28 @@ pub(super) const REPLY: &str = "oversub-reply ";
 /// Marks a sign of life before a reply, which holds the samples taken since the last one.
 pub(super) const PROGRESS: &str = "oversub-progress ";
 
-/// The worker applies the ceiling to each policy itself.
+/// Each is given with what answers it. The worker applies the ceiling to each policy itself.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Request {
+pub(crate) enum Request {
+    /// The number of visible GPUs.
     Count,
+    /// A `Description`.
     Describe,
+    /// The `Rates`.
     Calibrate(Dtype),
-    Prepare {
-        capacity: Option<u64>,
-    },
+    /// The `Readiness` under a ballast that leaves this capacity, or under none.
+    Prepare(Option<u64>),
+    /// A `RoundResult`, after the samples.
     Measure(Round, ManagedPolicy),
     /// The time of this many operations on resident matrices.
     Resident(Dtype, f64),
+    /// The `LinkRates`.
     Link,
+    /// Whether another process is using the GPU, if that is known.
     IsShared,
+    /// Why the driver gives no managed memory, if it gives none.
     ManagedFailure(ManagedPolicy),
+    /// The `Limits`.
     Limits(HostMemory, ManagedPolicy),
 }
 
@@ -46,12 +54,6 @@ impl From<cuda::Error> for Failure {
     }
 }
 
-impl Failure {
-    pub(super) fn new(cause: impl ToString) -> Self {
-        Self { is_no_gpu: false, message: cause.to_string() }
-    }
-}
-
 /// The things that can change from one case to the next.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Readiness {
@@ -59,6 +61,12 @@ pub(crate) struct Readiness {
     pub host: HostMemory,
     /// Whether another process is using the GPU, where that is known.
     pub shared: Option<bool>,
+}
+
+impl Readiness {
+    pub(super) fn read(free: u64, monitor: &Monitor) -> Self {
+        Self { free, host: HostMemory::read(), shared: monitor.is_shared() }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -87,6 +95,7 @@ impl Description {
         Machine {
             compute_capability: Some(device.compute_capability),
             memory_class: Some(device.memory_class),
+            started: Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()),
             card: Some(device.uuid.chars().take(8).collect()),
             total_bytes: Some(self.total),
             free_bytes: Some(self.now.free),

@@ -2,7 +2,7 @@
 
 use super::estimate::Estimate;
 use super::gate::SHARED_GPU;
-use super::{Error, Sweep, Worker};
+use super::{Error, Request, Sweep};
 use crate::clock::Uptime;
 use crate::measure::{Round, RoundResult, check_row};
 use oversub_model::{
@@ -82,7 +82,7 @@ impl Sweep<'_> {
         let mut random = fastrand::Rng::with_seed(self.settings.seed);
         if cases.iter().any(Pending::crosses_the_link_each_pass) {
             // A shared host's link drifts, and a floor from a slow moment would flatter these.
-            if let Ok(link) = self.workers.attempt(Worker::link)? {
+            if let Ok(link) = self.workers.attempt(|worker| worker.ask(Request::Link))? {
                 cases.iter_mut().for_each(|case| case.rates.link = case.rates.link.max(link));
             }
         }
@@ -105,11 +105,8 @@ impl Sweep<'_> {
                 }
             }
             let all_settled = cases.iter().all(|case| case.samples.is_settled());
-            for case in
-                cases.extract_if(.., |case| case.is_finished(all_settled)).collect::<Vec<_>>()
-            {
-                self.finish(case, false)?;
-            }
+            let finished = Vec::from_iter(cases.extract_if(.., |it| it.is_finished(all_settled)));
+            finished.into_iter().try_for_each(|case| self.finish(case, false))?;
             // What runs before a case moves it by microseconds.
             random.shuffle(&mut cases);
         }
@@ -132,7 +129,7 @@ impl Sweep<'_> {
         let timeout = |slowest: f64| chosen.unwrap_or(least + factor * one.max(slowest));
         let worker = self.workers.get()?;
         let began = Uptime::read();
-        let outcome = worker.measure(round, self.settings.managed, &timeout);
+        let outcome = worker.converse(Request::Measure(round, self.settings.managed), &timeout);
         let ended = Uptime::read();
         let seconds = ended.seconds - began.seconds;
         let mut row = match outcome {
@@ -188,10 +185,10 @@ impl Sweep<'_> {
             let is_named = row.case.strategy == Strategy::Streamed && !self.settings.default_sweep;
             if is_named && seconds > SUSTAINED && !needs_restart {
                 let timeout = TIMEOUT.0 + TIMEOUT.1 * seconds;
-                row.resident_s = self
-                    .workers
-                    .attempt(|worker| worker.resident(row.case.dtype, work.operations, timeout))?
-                    .ok();
+                let request = Request::Resident(row.case.dtype, work.operations);
+                let answer =
+                    self.workers.attempt(|worker| worker.converse(request, &|_| timeout))?;
+                row.resident_s = answer.ok().map(|(seconds, _)| seconds);
             }
         }
         if matches!(row.status, Status::Ok | Status::OutOfMemory)

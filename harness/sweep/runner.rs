@@ -5,7 +5,7 @@ use super::estimate::{Estimate, Estimator};
 use super::paging;
 use super::plan::{self, Stage, pages_past_capacity};
 use super::rounds::Pending;
-use super::{Error, Gate, Readiness, Workers};
+use super::{Error, Gate, Readiness, Request, Workers};
 use crate::clock::Uptime;
 use oversub_advice::cost::Cost;
 use oversub_advice::record::{Machine, Run, Settings, Writer};
@@ -29,11 +29,10 @@ const FAR_BEHIND: f64 = 12.0;
 
 pub(crate) trait Observer {
     /// `left` is an estimate, in seconds.
-    fn starting(&mut self, case: Case, done: usize, total: usize, left: f64);
-    /// Called at most once a run.
-    fn oversubscribed(&mut self, warning: Oversubscription);
-    /// Called at most once a run.
-    fn sharing(&mut self);
+    fn starting(&self, case: Case, done: usize, total: usize, left: f64);
+    fn oversubscribed(&self, warning: Oversubscription);
+    /// Another process is using the GPU.
+    fn sharing(&self);
 }
 
 pub(crate) struct Sweep<'a> {
@@ -45,15 +44,8 @@ pub(crate) struct Sweep<'a> {
     pub writer: Writer,
     /// The `Uptime` from which the budget counts. Stalls and hangs move it on.
     pub began: f64,
-    pub observer: &'a mut dyn Observer,
-    pub state: State,
-}
-
-#[derive(Default)]
-pub(crate) struct State {
-    estimator: Estimator,
-    has_warned: bool,
-    has_shared: bool,
+    pub observer: &'a dyn Observer,
+    pub estimator: Estimator,
 }
 
 impl Sweep<'_> {
@@ -62,8 +54,7 @@ impl Sweep<'_> {
     pub fn find_limits(&mut self, now: Readiness) -> anyhow::Result<()> {
         if self.run.machine.limits.is_none() {
             let start = Uptime::read().seconds;
-            let (host, managed) = (self.gate.host(now), self.gate.managed_now(now));
-            let limits = self.workers.get()?.limits(host, managed.policy())?;
+            let limits = self.workers.get()?.ask(self.gate.limits(now))?;
             self.edit_machine(|machine| machine.limits = Some(limits))?;
             self.began += Uptime::read().seconds - start;
         }
@@ -113,7 +104,7 @@ impl Sweep<'_> {
             dtypes.push(Dtype::F32);
         }
         dtypes.retain(|&dtype| unsupported(&self.gate.device, Strategy::Device, dtype).is_none());
-        let estimator = &mut self.state.estimator;
+        let estimator = &mut self.estimator;
         estimator.free = self.run.machine.free_bytes;
         estimator.budget = self.settings.budget_s;
         estimator.rates = self.workers.calibrate(dtypes)?;
@@ -134,7 +125,8 @@ impl Sweep<'_> {
             while let Some(probe) = refine::next_sizes(&self.run.rows, cost).into_iter().next() {
                 let size = Case::new(Strategy::Device, probe.dtype, Shape::square(probe.n));
                 let cases = plan::at_size(&self.settings, &probe.strategies, size);
-                let needed: f64 = cases.iter().map(|&case| self.estimate(case).three).sum();
+                let needed: f64 =
+                    cases.iter().map(|&case| self.estimator.estimate(case).three).sum();
                 let before = self.run.rows.len();
                 if 2.0 * needed < self.remaining(end) {
                     self.measure_first(cases.len(), &cases, end)?;
@@ -174,7 +166,7 @@ impl Sweep<'_> {
     /// A second try, with a new worker, keeps a size from being blamed for what an earlier one left
     /// behind. The inner error is the size's own, and the outer one ends the run.
     fn prepare(&mut self, capacity: Option<u64>) -> Result<Result<Readiness, Error>, Error> {
-        let mut attempt = || self.workers.attempt(|worker| worker.prepare(capacity));
+        let mut attempt = || self.workers.attempt(|worker| worker.ask(Request::Prepare(capacity)));
         if let Ok(now) = attempt()? { Ok(Ok(now)) } else { attempt() }
     }
 
@@ -186,9 +178,7 @@ impl Sweep<'_> {
         now: Readiness,
         end: f64,
     ) -> anyhow::Result<()> {
-        if let Some(warning) = check_capacity(size[0].bytes(), now.free)
-            && !std::mem::replace(&mut self.state.has_warned, true)
-        {
+        if let Some(warning) = check_capacity(size[0].bytes(), now.free) {
             self.observer.oversubscribed(warning.in_benchmark());
         }
         let claims: Vec<_> = all.iter().map(|&case| self.claim(case, now)).collect();
@@ -200,12 +190,18 @@ impl Sweep<'_> {
         for (&case, allowance) in size.iter().zip(allowances) {
             let row =
                 |status, why| Row { free_bytes: Some(now.free), ..Row::new(case, status, why) };
-            let rates = self.state.estimator.rates.get(&case.dtype).copied();
+            let rates = self.estimator.rates.get(&case.dtype).copied();
             match (self.objection(case, now), allowance.zip(rates)) {
                 (Some((status, reason)), _) => self.record(row(status, reason), &[])?,
                 (None, Some((allowance, rates))) => {
                     let (row, shared) = (row(Status::Ok, String::new()), now.shared == Some(true));
-                    pending.push(Pending::new(row, rates, self.estimate(case), allowance, shared));
+                    pending.push(Pending::new(
+                        row,
+                        rates,
+                        self.estimator.estimate(case),
+                        allowance,
+                        shared,
+                    ));
                 }
                 (None, None) => {
                     let reason = "predicted to overrun the budget; raise --budget".to_owned();
@@ -218,7 +214,7 @@ impl Sweep<'_> {
 
     pub(super) fn record(&mut self, row: Row, samples: &[Sample]) -> anyhow::Result<()> {
         self.writer.append(&row, samples)?;
-        self.state.estimator.learn(&row);
+        self.estimator.learn(&row);
         self.run.rows.push(row);
         self.workers.fatal.take().map_or(Ok(()), |error| Err(error.into()))
     }
@@ -242,17 +238,13 @@ impl Sweep<'_> {
 
     /// Never paged memory: how badly that does is what a user came to see.
     fn is_far_behind(&self, case: Case) -> bool {
-        let streamed = self.estimate(Case { strategy: Strategy::Streamed, ..case });
-        let estimate = self.estimate(case);
+        let streamed = self.estimator.estimate(Case { strategy: Strategy::Streamed, ..case });
+        let estimate = self.estimator.estimate(case);
         self.settings.default_sweep
             && !case.strategy.is_paged()
             && !case.workload.is_steady()
             && estimate.one > COSTLY_SHARE * self.settings.budget_s
             && estimate.first > FAR_BEHIND * streamed.first
-    }
-
-    fn estimate(&self, case: Case) -> Estimate {
-        self.state.estimator.estimate(case)
     }
 
     /// A case's claim on the budget, which is nothing if it will not get as far as a launch.
@@ -280,15 +272,16 @@ impl Sweep<'_> {
             true => Priority::Secondary,
             false => Priority::Negligible,
         };
-        (priority.max(least), if is_free { Estimate::default() } else { self.estimate(case) })
+        (
+            priority.max(least),
+            if is_free { Estimate::default() } else { self.estimator.estimate(case) },
+        )
     }
 
     pub(super) fn note_sharing(&mut self) -> anyhow::Result<()> {
         const NOTE: &str =
             "Another process used the GPU during this run; the rows affected say so.";
-        if !std::mem::replace(&mut self.state.has_shared, true) {
-            self.observer.sharing();
-        }
+        self.observer.sharing();
         if !self.run.machine.notes.iter().any(|note| note == NOTE) {
             self.edit_machine(|machine| machine.notes.push(NOTE.to_owned()))?;
         }

@@ -4,12 +4,11 @@ use super::numa;
 use super::protocol::{Description, Failure, PROGRESS, REPLY, Readiness, Request, WORKER};
 use crate::clock::now;
 use crate::measure::{self, Monitor, Testbed};
+use oversub_model::named::ParseError;
 use oversub_model::{ManagedLimit, Sample};
 use oversub_runtime::cuda::{self, Gpu};
-use oversub_runtime::host::HostMemory;
 use rustix::process::{Pid, Signal, getppid, set_parent_process_death_signal};
-use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -73,7 +72,7 @@ impl Progress {
 
     /// If the parent has gone, the reply finds that out.
     fn send(&self) {
-        let _ = writeln!(io::stdout(), "\n{PROGRESS}{}", serde_json::json!(self.samples.take()));
+        let _ = writeln!(io::stdout(), "\n{PROGRESS}{}", json!(self.samples.take()));
         self.sent_at.set(now());
     }
 }
@@ -86,21 +85,18 @@ struct Server {
 
 impl Server {
     fn answer(&mut self, request: Request) -> Result<Value, Failure> {
-        let limit = |policy| ManagedLimit::new(policy).map_err(Failure::new);
-        match request {
-            Request::Count => reply(cuda::device_count()?),
-            Request::Describe => reply(self.describe()?),
-            Request::Calibrate(dtype) => reply(self.testbed()?.calibrate(dtype)?),
-            Request::Prepare { capacity } => {
+        let failure = |cause: ParseError| Failure { is_no_gpu: false, message: cause.to_string() };
+        let limit = |policy| ManagedLimit::new(policy).map_err(failure);
+        Ok(match request {
+            Request::Count => json!(cuda::device_count()?),
+            Request::Describe => json!(self.describe()?),
+            Request::Calibrate(dtype) => json!(self.testbed()?.calibrate(dtype)?),
+            Request::Prepare(capacity) => {
                 let testbed = self.testbed()?;
                 // The parent refuses such cases.
                 let is_possible = measure::no_ballast(&testbed.context.gpu.device).is_none();
                 let free = testbed.set_capacity(capacity.filter(|_| is_possible))?;
-                reply(Readiness {
-                    free,
-                    host: HostMemory::read(),
-                    shared: testbed.monitor.is_shared(),
-                })
+                json!(Readiness::read(free, &testbed.monitor))
             }
             Request::Measure(round, policy) => {
                 let (testbed, progress) = (self.testbed()?, Progress::default());
@@ -108,18 +104,18 @@ impl Server {
                 testbed.set_capacity(round.case.capacity)?;
                 let result = testbed.measure(round, limit(policy)?, &|sample| progress.add(sample));
                 progress.send();
-                reply(result)
+                json!(result)
             }
-            Request::Resident(dtype, flops) => reply(self.testbed()?.sustained(dtype, flops)?),
-            Request::Link => reply(self.testbed()?.link_rates(false)?),
-            Request::IsShared => reply(self.testbed()?.monitor.is_shared()),
+            Request::Resident(dtype, flops) => json!(self.testbed()?.sustained(dtype, flops)?),
+            Request::Link => json!(self.testbed()?.link_rates(false)?),
+            Request::IsShared => json!(self.testbed()?.monitor.is_shared()),
             Request::ManagedFailure(policy) => {
-                reply(measure::managed_failure(&self.gpu()?, limit(policy)?))
+                json!(measure::managed_failure(&self.gpu()?, limit(policy)?))
             }
             Request::Limits(host, policy) => {
-                reply(measure::limits(&self.gpu()?, limit(policy)?, host)?)
+                json!(measure::limits(&self.gpu()?, limit(policy)?, host)?)
             }
-        }
+        })
     }
 
     fn gpu(&mut self) -> cuda::Result<Arc<Gpu>> {
@@ -160,13 +156,12 @@ impl Server {
         let environment: BTreeMap<_, _> = (facts.into_iter().chain(variables))
             .filter_map(|(name, value)| Some((name.to_owned(), value?)))
             .collect();
+        let caution = cublas.as_ref().ok().and_then(|&version| old_cublas(&gpu.device, version));
         Ok(Description {
             device: gpu.device.clone(),
             total,
-            now: Readiness { free, host: HostMemory::read(), shared: monitor.is_shared() },
-            cautions: Vec::from_iter(
-                cublas.as_ref().ok().and_then(|&version| old_cublas(&gpu.device, version)),
-            ),
+            now: Readiness::read(free, &monitor),
+            cautions: Vec::from_iter(caution),
             rates: BTreeMap::new(),
             obstacle: cublas.err().map(|error| error.to_string()),
             environment,
@@ -182,10 +177,6 @@ fn old_cublas(device: &cuda::Device, [major, minor, _]: [i32; 3]) -> Option<Stri
              set OVERSUB_CUBLAS to {first_major}.{first_minor} or later"
         )
     })
-}
-
-fn reply(value: impl Serialize) -> Result<Value, Failure> {
-    serde_json::to_value(value).map_err(Failure::new)
 }
 
 fn cpu() -> Option<String> {

@@ -1,11 +1,9 @@
 //! The parent's side of a worker: starting it, asking with a deadline, and ending it.
 
-use super::protocol::{Description, Failure, PROGRESS, REPLY, Readiness, Request, WORKER};
+use super::protocol::{Description, Failure, PROGRESS, REPLY, Request, WORKER};
 use super::signals;
 use crate::clock::Uptime;
-use crate::measure::{Round, RoundResult};
-use oversub_model::{Dtype, Limits, LinkRates, ManagedPolicy, Rates, Sample};
-use oversub_runtime::host::HostMemory;
+use oversub_model::Sample;
 use serde::de::DeserializeOwned;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
@@ -17,7 +15,7 @@ use std::time::{Duration, Instant};
 
 const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 /// Seconds, for everything but measuring. Starting a cold driver on a large node can take half of it.
-const DEFAULT_TIMEOUT: f64 = 60.0;
+pub(super) const DEFAULT_TIMEOUT: f64 = 60.0;
 const LIMITS_TIMEOUT: f64 = 1800.0;
 /// Unpinning 100 GB takes a dying process several seconds.
 const TIME_TO_DIE: Duration = Duration::from_secs(30);
@@ -53,27 +51,14 @@ impl Error {
 pub(crate) struct Worker {
     child: Child,
     output: BufReader<UnixStream>,
-    timeouts: Timeouts,
-}
-
-/// Seconds of silence after which a worker counts as hung, where they are not the defaults.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Timeouts {
-    pub start: Option<f64>,
-    pub request: Option<f64>,
-}
-
-impl Timeouts {
-    /// Starting the driver shows no progress, so that may take as long as the budget.
-    pub fn new(timeout: Option<f64>, budget: f64) -> Self {
-        Self { start: timeout.map(|it| it.max(budget.min(DEFAULT_TIMEOUT))), request: timeout }
-    }
+    /// Seconds of silence after which it counts as hung.
+    pub(super) timeout: f64,
 }
 
 impl Worker {
     /// How many GPUs are visible.
     pub fn count() -> Result<usize, Error> {
-        let count = Self::spawn(None)?.ask(&Request::Count)?;
+        let count: usize = Self::spawn(None)?.ask(Request::Count)?;
         // One process sees only one MIG instance, but each worker can be given another.
         let is_instance = |entry: &&String| entry.starts_with("MIG-");
         let instances = visible().unwrap_or_default().iter().take_while(is_instance).count();
@@ -100,79 +85,28 @@ impl Worker {
         command.stdin(Stdio::piped()).stdout(OwnedFd::from(theirs));
         command.envs(visible.map(|only| (VISIBLE_DEVICES, only)));
         // Ctrl-C goes to the parent alone, which decides what becomes of the worker.
-        Ok(Self {
-            child: command.process_group(0).spawn()?,
-            output: BufReader::new(ours),
-            timeouts: Timeouts::default(),
-        })
-    }
-
-    pub fn with_timeouts(mut self, timeouts: Timeouts) -> Self {
-        self.timeouts = timeouts;
-        self
+        let child = command.process_group(0).spawn()?;
+        Ok(Self { child, output: BufReader::new(ours), timeout: DEFAULT_TIMEOUT })
     }
 
     pub fn describe(&mut self) -> Result<Description, Error> {
-        self.ask_within(&Request::Describe, self.timeouts.start.unwrap_or(DEFAULT_TIMEOUT))
+        self.ask(Request::Describe)
     }
 
-    pub fn calibrate(&mut self, dtype: Dtype) -> Result<Rates, Error> {
-        self.ask(&Request::Calibrate(dtype))
-    }
-
-    pub fn prepare(&mut self, capacity: Option<u64>) -> Result<Readiness, Error> {
-        self.ask(&Request::Prepare { capacity })
-    }
-
-    /// `timeout` turns the longest silence so far into the longest that is allowed.
-    pub fn measure(
-        &mut self,
-        round: Round,
-        managed: ManagedPolicy,
-        timeout: &dyn Fn(f64) -> f64,
-    ) -> Result<(RoundResult, Vec<Sample>), Error> {
-        self.converse(&Request::Measure(round, managed), timeout)
-    }
-
-    pub fn resident(&mut self, dtype: Dtype, flops: f64, timeout: f64) -> Result<f64, Error> {
-        self.ask_within(&Request::Resident(dtype, flops), timeout)
-    }
-
-    pub fn link(&mut self) -> Result<LinkRates, Error> {
-        self.ask(&Request::Link)
-    }
-
-    pub fn is_shared(&mut self) -> Result<Option<bool>, Error> {
-        self.ask(&Request::IsShared)
-    }
-
-    pub fn managed_failure(&mut self, managed: ManagedPolicy) -> Result<Option<String>, Error> {
-        self.ask(&Request::ManagedFailure(managed))
-    }
-
-    pub fn limits(&mut self, host: HostMemory, managed: ManagedPolicy) -> Result<Limits, Error> {
-        self.ask_within(&Request::Limits(host, managed), LIMITS_TIMEOUT)
-    }
-
-    fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T, Error> {
-        self.ask_within(request, self.timeouts.request.unwrap_or(DEFAULT_TIMEOUT))
-    }
-
-    fn ask_within<T: DeserializeOwned>(
-        &mut self,
-        request: &Request,
-        timeout: f64,
-    ) -> Result<T, Error> {
+    pub fn ask<T: DeserializeOwned>(&mut self, request: Request) -> Result<T, Error> {
+        let timeout =
+            if matches!(request, Request::Limits(..)) { LIMITS_TIMEOUT } else { self.timeout };
         Ok(self.converse(request, &|_| timeout)?.0)
     }
 
+    /// `timeout` turns the longest silence so far into the longest that is allowed.
     /// After any error but `Failed`, the worker is gone.
-    fn converse<T: DeserializeOwned>(
+    pub(super) fn converse<T: DeserializeOwned>(
         &mut self,
-        request: &Request,
+        request: Request,
         timeout: &dyn Fn(f64) -> f64,
     ) -> Result<(T, Vec<Sample>), Error> {
-        let line = serde_json::to_string(request).map_err(io::Error::from)? + "\n";
+        let line = serde_json::to_string(&request).map_err(io::Error::from)? + "\n";
         let (mut heard_at, mut longest) = (Uptime::read().seconds, 0f64);
         if let Some(input) = &mut self.child.stdin {
             // If it has died, its closed output says so below.

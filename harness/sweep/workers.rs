@@ -1,12 +1,16 @@
 //! The worker of a run, and its replacements.
 
-use super::{Error, Timeouts, Worker};
+use super::worker::DEFAULT_TIMEOUT;
+use super::{Description, Error, Request, Worker};
 use oversub_model::{Dtype, Rates};
 use std::collections::BTreeMap;
 
+#[derive(Default)]
 pub(crate) struct Workers {
     device: usize,
-    timeouts: Timeouts,
+    /// `--timeout` and `--budget`, in seconds.
+    timeout: Option<f64>,
+    budget: f64,
     /// Those that the GPU has.
     dtypes: Vec<Dtype>,
     current: Option<Worker>,
@@ -15,27 +19,31 @@ pub(crate) struct Workers {
 }
 
 impl Workers {
-    pub fn new(device: usize, timeouts: Timeouts, first: Worker) -> Self {
-        Self { device, timeouts, dtypes: Vec::new(), current: Some(first), fatal: None }
+    pub fn new(device: usize, timeout: Option<f64>, budget: f64) -> Self {
+        Self { device, timeout, budget, ..Self::default() }
     }
 
-    pub(super) fn calibrate(
-        &mut self,
-        dtypes: Vec<Dtype>,
-    ) -> Result<BTreeMap<Dtype, Rates>, Error> {
+    /// Starting the driver shows no progress, so that may take as long as the budget.
+    pub fn start(&mut self) -> Result<Description, Error> {
+        let worker = self.current.insert(Worker::start(self.device)?);
+        let timeout = self.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        worker.timeout = timeout.max(self.budget.min(DEFAULT_TIMEOUT));
+        worker.describe().inspect(|_| worker.timeout = timeout)
+    }
+
+    pub fn calibrate(&mut self, dtypes: Vec<Dtype>) -> Result<BTreeMap<Dtype, Rates>, Error> {
         let worker = self.get()?;
-        let rates = dtypes.iter().map(|&dtype| Ok((dtype, worker.calibrate(dtype)?))).collect();
+        let rates =
+            dtypes.iter().map(|&it| Ok((it, worker.ask(Request::Calibrate(it))?))).collect();
         self.dtypes = dtypes;
         rates
     }
 
     /// Calibrating also warms cuBLAS, so every new worker does it.
-    pub fn get(&mut self) -> Result<&mut Worker, Error> {
+    pub(super) fn get(&mut self) -> Result<&mut Worker, Error> {
         if self.current.is_none() {
-            let worker =
-                self.current.insert(Worker::start(self.device)?.with_timeouts(self.timeouts));
-            worker.describe()?;
-            self.dtypes.iter().try_for_each(|&dtype| worker.calibrate(dtype).map(drop))?;
+            self.start()?;
+            self.calibrate(self.dtypes.clone())?;
         }
         self.current.as_mut().ok_or(Error::Interrupted)
     }
@@ -53,7 +61,9 @@ impl Workers {
     }
 
     pub(super) fn is_shared(&mut self) -> bool {
-        self.current.as_mut().is_some_and(|worker| matches!(worker.is_shared(), Ok(Some(true))))
+        self.current
+            .as_mut()
+            .is_some_and(|worker| matches!(worker.ask(Request::IsShared), Ok(Some(true))))
     }
 
     pub(super) fn stop(&mut self) -> Result<(), Error> {

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
-const LARGEST_UNPACKED: u64 = 256 << 20;
+pub const LARGEST_UNPACKED: u64 = 256 << 20;
 const MOST_ENTRIES: usize = 10_000;
 
 pub fn is_archive(path: &Path) -> bool {

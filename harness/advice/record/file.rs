@@ -3,7 +3,7 @@
 use super::error::{Error, Result};
 use super::text::without_padding;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 /// Reads a file or pipe of at most `limit` bytes.
@@ -30,12 +30,13 @@ fn read_open(file: &File, path: &Path, limit: u64) -> Result<Vec<u8>> {
 }
 
 /// Gives `path` all of `bytes`, or leaves it as it was. With `sync`, even through a power cut.
-pub fn replace(path: &Path, bytes: &[u8], sync: bool) -> io::Result<()> {
+pub fn replace(path: &Path, bytes: &[u8], sync: bool) -> Result<()> {
     let draft = path.with_added_extension("oversub-draft");
     fs::write(&draft, bytes)
         .and_then(|()| if sync { File::open(&draft)?.sync_all() } else { Ok(()) })
         .and_then(|()| fs::rename(&draft, path))
-        .inspect_err(|_| _ = fs::remove_file(&draft))?;
+        .inspect_err(|_| _ = fs::remove_file(&draft))
+        .map_err(Error::writing(path))?;
     // Not every system can sync a folder.
     _ = path.parent().filter(|_| sync).map(|dir| File::open(dir)?.sync_all());
     Ok(())
@@ -92,7 +93,7 @@ impl Log {
             let mut names =
                 (1..u64::MAX).map(|count| self.path.with_added_extension(format!("{count}.bak")));
             let copy = names.find(|name| !name.exists()).unwrap_or_default();
-            return replace(&copy, found, true).map(|()| false).map_err(Error::writing(&copy));
+            return replace(&copy, found, true).map(|()| false);
         }
         self.length = shared as u64;
         self.append(&whole[shared..]).map(|()| true)

@@ -2,6 +2,7 @@
 
 use super::load::Run;
 use super::program::ProgramRow;
+use oversub_model::number::significant;
 use oversub_model::{Bytes, Figure, GpuMemory, Status};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -127,7 +128,7 @@ impl<'a> Profile<'a> {
         let time = row.time?.median;
         let cost = match self.resident() {
             Some(resident) => self.against(time, resident.median),
-            None => format!("takes {} s", rounded(time, 3)),
+            None => format!("takes {} s", significant(time, 3)),
         };
         let subject =
             if self.is_whole_command() { "the whole command, start-up included," } else { "it" };
@@ -141,11 +142,11 @@ impl<'a> Profile<'a> {
     /// Start-up dilutes the whole command's ratio but not its added seconds, so those come first.
     /// Less memory is no cause of a shorter time, so none is claimed.
     fn against(&self, time: f64, resident: f64) -> String {
-        let (added, slowdown) = (rounded(time - resident, 3), rounded(time / resident, 2));
+        let (added, slowdown) = (significant(time - resident, 3), significant(time / resident, 2));
         match (self.is_whole_command(), time / resident) {
             (true, 1.05..) => format!("takes {added} s longer and is {slowdown} times slower"),
-            (true, ..=1.0) => format!("takes no longer than its {} s", rounded(resident, 3)),
-            (true, _) => format!("takes {added} s longer than its {} s", rounded(resident, 3)),
+            (true, ..=1.0) => format!("takes no longer than its {} s", significant(resident, 3)),
+            (true, _) => format!("takes {added} s longer than its {} s", significant(resident, 3)),
             (false, 1.05..) => format!("is {slowdown} times slower"),
             (false, _) => "loses under 5%".to_owned(),
         }
@@ -162,15 +163,15 @@ impl<'a> Profile<'a> {
                 row.oversubscription().map_or("-".to_owned(), |ratio| format!("{ratio:.2}")),
                 size(row.host_bytes),
                 match (row.time, row.status) {
-                    (Some(time), _) => format!("{} s", rounded(time.median, 3)),
+                    (Some(time), _) => format!("{} s", significant(time.median, 3)),
                     (None, Status::Refused | Status::Skipped) => "not measured".to_owned(),
                     (None, status) => status.to_string(),
                 },
                 interval.map_or("-".to_owned(), |(low, high)| {
-                    format!("{} to {}", rounded(low, 3), rounded(high, 3))
+                    format!("{} to {}", significant(low, 3), significant(high, 3))
                 }),
                 match self.slowdown(row) {
-                    Some(slowdown) => format!("{}×", rounded(slowdown, 3)),
+                    Some(slowdown) => format!("{}×", significant(slowdown, 3)),
                     None if row.time.is_some() => "not measured".to_owned(),
                     None => "-".to_owned(),
                 },
@@ -179,9 +180,4 @@ impl<'a> Profile<'a> {
         let header = ["memory", "capacity", "ratio", "on host", "time", "spread", "slowdown"];
         (header, self.rows.iter().map(cells).collect())
     }
-}
-
-/// To so many significant digits, or to a whole number if that is more.
-fn rounded(value: f64, digits: i32) -> String {
-    format!("{value:.*}", (f64::from(digits - 1) - value.log10().floor()).clamp(0.0, 15.0) as usize)
 }

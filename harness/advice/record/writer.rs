@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 /// The only writer of one run, for as long as it lives.
 #[derive(Debug)]
 pub struct Writer {
-    dir: PathBuf,
+    pub dir: PathBuf,
     cases: Log,
     /// Holds the lock, since readers leave it alone.
     samples: Log,
@@ -168,11 +168,11 @@ pub(super) fn lock(samples: Log) -> Result<Log> {
 pub(super) fn write_machine(dir: &Path, machine: &Machine) -> Result<()> {
     let path = dir.join(machine::FILE);
     let bytes = machine.encode().map_err(|bad| bad.in_file(&path))?;
-    replace(&path, &bytes, true).map_err(Error::writing(&path))
+    replace(&path, &bytes, true)
 }
 
 pub(super) fn rewrite(path: PathBuf, table: &[u8]) -> Result<Log> {
-    replace(&path, table, true).map_err(Error::writing(&path))?;
+    replace(&path, table, true)?;
     let mut log = Log::open(path)?;
     log.length = table.len() as u64;
     Ok(log)

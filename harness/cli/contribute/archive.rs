@@ -1,21 +1,17 @@
 //! A folder's runs as one `.tar.gz` that says nothing of who made it, or where.
 
 use crate::cli::exit::bad_input;
-use anyhow::Context;
+use crate::cli::runs;
 use flate2::{Compression, write::GzEncoder};
 use oversub_advice::record::{self, Machine};
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 /// Writes the archive beside `folder`, in place of any earlier one, and returns its path.
 pub(super) fn pack(folder: &Path) -> anyhow::Result<PathBuf> {
-    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
-    let runs =
-        entries.map(|entry| entry.into_path()).filter(|run| run.join("machine.json").is_file());
     let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
     let mut aliases = BTreeMap::new();
-    for (number, run) in (1..).zip(runs) {
+    for (number, run) in (1..).zip(runs::folders(folder, usize::MAX)) {
         let machine = record::read_machine(&run)?;
         // Runs of one card stay together, under digits that are not its UUID's.
         let alias = aliases.entry(machine.card.clone()).or_insert_with(|| fastrand::u32(..));
@@ -31,14 +27,9 @@ pub(super) fn pack(folder: &Path) -> anyhow::Result<PathBuf> {
             archive.append_data(&mut header, format!("{name}/{file}"), &bytes[..])
         };
         add("machine.json", machine.encode()?)?;
-        for file in ["cases.csv", "samples.csv"] {
-            match std::fs::read(run.join(file)) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                read => add(
-                    file,
-                    read.with_context(|| format!("cannot read {}", run.join(file).display()))?,
-                )?,
-            }
+        for file in ["cases.csv", "samples.csv"].into_iter().filter(|file| run.join(file).exists())
+        {
+            add(file, record::read_at_most(&run.join(file), record::archive::LARGEST_UNPACKED)?)?;
         }
     }
     if aliases.is_empty() {
@@ -48,7 +39,6 @@ pub(super) fn pack(folder: &Path) -> anyhow::Result<PathBuf> {
     let named =
         if folder.file_name().is_some() { folder.to_owned() } else { folder.canonicalize()? };
     let path = named.with_added_extension("tar.gz");
-    record::replace(&path, &archive.into_inner()?.finish()?, true)
-        .with_context(|| format!("cannot write {}", path.display()))?;
+    record::replace(&path, &archive.into_inner()?.finish()?, true)?;
     Ok(path)
 }

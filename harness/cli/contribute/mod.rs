@@ -6,10 +6,15 @@ use super::exit::{Exit, bad_input};
 use super::gpus::{self, Selection};
 use super::{console, report, run, runs};
 use crate::sweep::{Worker, command};
+use clap::Parser;
 use oversub_advice::record::{self, Run};
-use oversub_model::{CEILING_VARIABLE, ManagedPolicy};
+use oversub_model::{CEILING_VARIABLE, ManagedPolicy, Strategy};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Enough for three points past capacity on each curve of a slow card.
+const PAGING_BUDGET: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -46,27 +51,39 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
         return conclude(&runs, folder, &archive).map(|()| Exit::Done);
     }
     // A mistyped flag, or a machine with no GPU, leaves no folder behind.
-    let flags = run::Args::from_flags(&args.flags);
-    if let Some(flag) = flags.first_that_contribute_sets() {
+    let mut flags = run::Args::parse_from([&["oversub run".into()], &args.flags[..]].concat());
+    let run::Args {
+        managed: None,
+        device: None,
+        out: None,
+        label: None,
+        resume: None,
+        dry_run: false,
+        ..
+    } = flags
+    else {
+        let ours = "--managed, --device, --out, --label, --resume and --dry-run";
         return Err(bad_input(format!(
-            "{flag} cannot follow `--`; see `oversub contribute --help`"
+            "{ours} cannot follow `--`; see `oversub contribute --help`"
         )));
-    }
+    };
     flags.validate()?;
     Selection::One(args.device).devices()?;
     why_not_past_capacity(args.device)?;
 
     let folder = record::new_folder(&args.out, "contribution")?;
-    let mut measured = Vec::new();
+    (flags.device, flags.out) = (Some(Selection::One(args.device)), Some(folder.clone()));
+    let (mut within_capacity, mut measured) = (flags.clone(), Vec::new());
+    within_capacity.limits = true;
     console::note("step 1 of 2: sizes that fit");
-    let mut archive = step(flags.clone().within_capacity(args.device, &folder), &mut measured)?;
+    let mut archive = step(within_capacity, &mut measured)?;
     let mut exit = run::verdict(&measured);
     if exit != Exit::Done {
         console::note("step 2 is left out, since step 1 went wrong; please send that in too");
     } else if let Some(why) = why_not_past_capacity(args.device)? {
         console::note(format_args!("step 2 is left out: {why}"));
     } else if accepts_risk(&args, &folder, &archive) {
-        archive = step(flags.past_capacity(args.device, &folder), &mut measured)?;
+        archive = step(past_capacity(flags), &mut measured)?;
         exit = run::verdict(&measured);
     } else {
         console::note("step 2 is left out");
@@ -74,13 +91,22 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
     conclude(&measured, &folder, &archive).map(|()| exit)
 }
 
+/// Every paged strategy, beside a few to compare them with.
+fn past_capacity(mut flags: run::Args) -> run::Args {
+    if flags.strategies.is_empty() {
+        let paged = Strategy::ALL.iter().copied().filter(|strategy| strategy.is_paged());
+        flags.strategies =
+            vec![paged.collect(), vec![Strategy::Device, Strategy::Streamed, Strategy::Spill]];
+    }
+    flags.budget.get_or_insert(PAGING_BUDGET);
+    (flags.managed, flags.limits) = (Some(ManagedPolicy::Over), false);
+    flags
+}
+
 /// Packs whatever finished, however the run ends.
 fn step(args: run::Args, measured: &mut Vec<Run>) -> anyhow::Result<PathBuf> {
     let folder = args.parent().to_owned();
-    let outcome = run::measure(args, |run, _| {
-        measured.push(run.clone());
-        Ok(())
-    });
+    let outcome = run::measure(args, |_, _| Ok(())).map(|runs| measured.extend(runs));
     let archive = archive::pack(&folder);
     if let (Err(_), Ok(archive)) = (&outcome, &archive) {
         console::note(format_args!(

@@ -1,7 +1,8 @@
 //! `profile`'s flags, and the settings that they make or must agree with.
 
 use crate::cli::gpus::some_bytes;
-use crate::cli::run::values::{List, Ratio, duration, items};
+use crate::cli::run::resume::same_policy;
+use crate::cli::run::values::{List, duration, list, ratio};
 use crate::sweep::command::quoted;
 use itertools::Itertools;
 use oversub_advice::record::ProfileSettings;
@@ -33,11 +34,11 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_parser = name)]
     name: Option<String>,
     /// The peak as multiples of the capacity [default: 1.1,1.25,1.5,2]
-    #[arg(long, value_name = "A,B")]
-    ratios: Vec<List<Ratio>>,
+    #[arg(long, value_name = "A,B", value_parser = list(ratio))]
+    ratios: Vec<List<f64>>,
     /// Kinds of memory: spill, mapped, managed or device [default: spill]
-    #[arg(long, value_name = "A,B")]
-    memory: Vec<List<Memory>>,
+    #[arg(long, value_name = "A,B", value_parser = list(memory))]
+    memory: Vec<List<GpuMemory>>,
     /// How many times to run the command at each capacity [default: 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_RUNS)))]
     runs: Option<u32>,
@@ -78,17 +79,10 @@ pub(in crate::cli) struct Args {
 }
 
 /// A kind of memory that `exec` gives.
-#[derive(Debug, Clone, Copy)]
-struct Memory(GpuMemory);
-
-impl std::str::FromStr for Memory {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        let refuse =
-            || ParseError::new(text, "a kind of memory", "use spill, mapped, managed or device");
-        text.parse().ok().filter(|&memory| memory != GpuMemory::System).map(Self).ok_or_else(refuse)
-    }
+fn memory(text: &str) -> Result<GpuMemory, ParseError> {
+    let refuse =
+        || ParseError::new(text, "a kind of memory", "use spill, mapped, managed or device");
+    text.parse().ok().filter(|&memory| memory != GpuMemory::System).ok_or_else(refuse)
 }
 
 fn name(text: &str) -> Result<String, String> {
@@ -98,11 +92,8 @@ fn name(text: &str) -> Result<String, String> {
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
-    text.trim()
-        .parse()
-        .ok()
-        .filter(|share| (0.0..1.0).contains(share))
-        .ok_or("give a number from 0 to under 1")
+    let share = text.trim().parse().ok().filter(|share| (0.0..1.0).contains(share));
+    share.ok_or("give a number from 0 to under 1")
 }
 
 impl Args {
@@ -124,11 +115,7 @@ impl Args {
     }
 
     /// Only `--runs` and `--timeout` may change, since they alter no figure.
-    pub(super) fn resumed(
-        &self,
-        stored: &ProfileSettings,
-        managed: ManagedPolicy,
-    ) -> Result<ProfileSettings, String> {
+    pub(super) fn resumed(&self, stored: &ProfileSettings) -> Result<ProfileSettings, String> {
         let now = self.laid_over(stored.clone())?;
         if self.program()? != stored.program {
             return Err(format!(
@@ -136,12 +123,7 @@ impl Args {
                 stored.program
             ));
         }
-        if managed != stored.managed {
-            return Err(format!(
-                "it began with --managed {}, and the policy is now {managed}",
-                stored.managed
-            ));
-        }
+        same_policy(self.managed, stored.managed)?;
         let differences = [
             ("--memory", now.memories != stored.memories),
             ("--ratios", now.ratios != stored.ratios),
@@ -175,12 +157,9 @@ impl Args {
 
     /// `base` with whatever was typed in place of its own values.
     fn laid_over(&self, base: ProfileSettings) -> Result<ProfileSettings, String> {
-        let ratios = items(&self.ratios)
-            .map(|ratio| ratio.0)
-            .sorted_by(f64::total_cmp)
-            .dedup()
-            .collect_vec();
-        let memories = items(&self.memory).map(|memory| memory.0).unique().collect_vec();
+        let ratios =
+            self.ratios.concat().into_iter().sorted_by(f64::total_cmp).dedup().collect_vec();
+        let memories = self.memory.concat().into_iter().unique().collect_vec();
         let settings = ProfileSettings {
             memories: if memories.is_empty() { base.memories } else { memories },
             ratios: if ratios.is_empty() { base.ratios } else { ratios },

@@ -5,17 +5,18 @@ mod show;
 
 pub(super) use args::Args;
 
-use super::console;
 use super::exit::{Exit, bad_input};
 use super::gpus::{self, Selection};
-use super::run::resume::same_machine;
+use super::progress::Progress;
+use super::run::resume::{refusal, same_machine};
+use super::{console, runs};
 use crate::profile::{Patterns, Plan, Profiler};
 use crate::sweep::command::quoted;
-use crate::sweep::{self, Gate, Interruptible, Worker};
+use crate::sweep::{self, Gate, Interruptible, Request, Worker};
+use itertools::Itertools;
 use oversub_advice::record::{self, Machine, ProfileSettings, ProfileWriter, Run};
 use oversub_model::{ManagedPolicy, Status};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 const SHARED_GPU: &str = "Another process was using the GPU, so times may be slow.";
 
@@ -31,33 +32,27 @@ impl Earlier {
         if dir.join("machine.json").exists() {
             record::read_machine(dir)?;
         }
-        let open = |entry: walkdir::DirEntry| {
-            let machine = record::read_machine(entry.path()).ok()?;
-            Some(Self { settings: machine.profile.clone()?, machine, folder: entry.into_path() })
+        let open = |folder: PathBuf| {
+            let machine = record::read_machine(&folder).ok()?;
+            Some(Self { settings: machine.profile.clone()?, machine, folder })
         };
-        let entries = walkdir::WalkDir::new(dir).max_depth(2).sort_by_file_name();
-        let mut found = Vec::from_iter(entries.into_iter().flatten().filter_map(open));
-        if found.len() > 1 {
-            let names = Vec::from_iter(found.iter().map(|it| it.folder.to_string_lossy()));
-            return Err(bad_input(format!("name one profile to resume: {}", names.join(", "))));
-        }
-        found
-            .pop()
-            .ok_or_else(|| bad_input(format!("there is no profile to resume in {}", dir.display())))
-    }
-
-    fn refusal(&self, why: String) -> anyhow::Error {
-        bad_input(format!("cannot resume {}: {why}", self.folder.display()))
+        runs::folders(dir, 2).filter_map(open).exactly_one().map_err(|found| {
+            bad_input(match found.map(|it| it.folder.display().to_string()).join(", ") {
+                none if none.is_empty() => {
+                    format!("there is no profile to resume in {}", dir.display())
+                }
+                names => format!("name one profile to resume: {names}"),
+            })
+        })
     }
 }
 
 pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
     let earlier = args.resume.as_deref().map(Earlier::find).transpose()?;
-    // A file alone never takes managed memory past capacity: that has to be typed each time.
     let stored_policy = earlier.as_ref().map(|it| it.settings.managed.min(ManagedPolicy::Fit));
     let managed = gpus::managed_limit(args.managed.or(stored_policy))?;
     let settings = match &earlier {
-        Some(it) => args.resumed(&it.settings, managed.policy()).map_err(|why| it.refusal(why))?,
+        Some(it) => args.resumed(&it.settings).map_err(|why| refusal(&it.folder, why))?,
         None => args.settings(managed.policy()).map_err(bad_input)?,
     };
     let patterns = Patterns::new(&settings).map_err(bad_input)?;
@@ -75,9 +70,9 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
     let gpu = worker.describe()?;
     let _lock = gpus::lock(&gpu)?;
     let mut machine = match &earlier {
-        Some(earlier) => {
-            same_machine(&earlier.machine, &gpu.machine()).map_err(|why| earlier.refusal(why))?;
-            earlier.machine.clone()
+        Some(Earlier { folder, machine, .. }) => {
+            same_machine(machine, &gpu.machine()).map_err(|why| refusal(folder, why))?;
+            machine.clone()
         }
         None => describe(&gpu, &mut worker)?,
     };
@@ -115,23 +110,22 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
 
 /// The link is measured so that `recommend` can carry the curve to other GPUs.
 fn describe(gpu: &sweep::Description, worker: &mut Worker) -> anyhow::Result<Machine> {
-    let link_rates = match worker.link() {
+    let link_rates = match worker.ask(Request::Link) {
         Err(sweep::Error::Failed(cause)) => {
             console::note(format_args!("the link's rate is not measured: {cause}"));
             None
         }
         other => Some(other?),
     };
-    let started = Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
     // The description's cautions are about the benchmark's own GEMMs.
-    Ok(Machine { link_rates, started, notes: Vec::new(), ..gpu.machine() })
+    Ok(Machine { link_rates, notes: Vec::new(), ..gpu.machine() })
 }
 
 fn measure(profiler: &mut Profiler) -> anyhow::Result<()> {
     profiler.save()?;
-    let progress = show::Progress::new();
+    let progress = Progress::new("");
     while let Some(&(point, round)) = profiler.plan.due().first() {
-        progress.starting(&profiler.plan, point);
+        show::starting(&progress, &profiler.plan, point);
         profiler.measure(point, round)?;
     }
     Ok(())

@@ -1,9 +1,8 @@
 //! What `profile` prints before, while and after it measures.
 
+use crate::cli::progress::Progress;
 use crate::cli::{console, text};
 use crate::profile::{Plan, Point, Profiler};
-use anyhow::Context;
-use indicatif::ProgressBar;
 use itertools::Itertools;
 use oversub_advice::record::{self, Run};
 use oversub_model::Status;
@@ -40,29 +39,12 @@ fn listed(points: Vec<Point>) -> String {
 }
 
 /// A bar on a terminal, and elsewhere a line for each run.
-pub(super) struct Progress(ProgressBar);
-
-impl Progress {
-    pub fn new() -> Self {
-        Self(crate::cli::run::progress::bar())
-    }
-
-    pub fn starting(&self, plan: &Plan, point: Point) {
-        let (done, due) = (plan.samples.len(), plan.due().len());
-        let left = plan.time_left().map(humantime::format_duration);
-        let message = left.map_or(point.to_string(), |left| format!("{point}, about {left} left"));
-        if self.0.is_hidden() {
-            console::note(format_args!("run {} of {}: {message}", done + 1, done + due));
-        }
-        self.0.set_length((done + due) as u64);
-        self.0.set_position(done as u64);
-        self.0.set_message(message);
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.0.finish_and_clear();
+pub(super) fn starting(progress: &Progress, plan: &Plan, point: Point) {
+    let (done, total) = (plan.samples.len(), plan.samples.len() + plan.due().len());
+    let left = plan.time_left().map(humantime::format_duration);
+    let message = left.map_or(point.to_string(), |left| format!("{point}, about {left} left"));
+    if !progress.show(done, total, &message) {
+        console::note(format_args!("run {} of {total}: {message}", done + 1));
     }
 }
 
@@ -81,18 +63,14 @@ pub(super) fn results(run: &Run, profiler: &Profiler) -> anyhow::Result<()> {
     let folder = &profiler.writer.dir;
     for profile in run.profiles().iter().filter(|profile| profile.peak().is_some()) {
         let (header, rows) = profile.table();
-        console::print(format_args!(
-            "\n{}\n\n{}",
-            text::figures(2, header, rows.into_iter()),
-            profile.conclusion()
-        ))?;
+        let table = text::figures(2, header, rows.into_iter());
+        console::print(format_args!("\n{table}\n\n{}", profile.conclusion()))?;
         if profile.is_whole_command() {
             console::note("start-up hides slowdowns; --time-from leaves it out");
         }
         if let Some(svg) = crate::report::profile_chart(profile) {
             let path = folder.join("profile.svg");
-            record::replace(&path, svg.as_bytes(), false)
-                .with_context(|| format!("cannot write {}", path.display()))?;
+            record::replace(&path, svg.as_bytes(), false)?;
             console::print(format_args!("Chart: {}", path.display()))?;
         }
     }

@@ -1,5 +1,4 @@
 mod args;
-pub(super) mod progress;
 pub(super) mod resume;
 mod tables;
 pub(super) mod values;
@@ -9,36 +8,30 @@ pub(super) use args::Args;
 use super::console;
 use super::exit::{Exit, bad_input};
 use super::gpus::{self, Selection};
+use super::progress::Progress;
 use crate::clock::Uptime;
-use crate::sweep::{
-    self, Description, Gate, Interruptible, Sweep, Timeouts, Worker, Workers, plan,
-};
+use crate::sweep::{self, Description, Gate, Interruptible, Sweep, Workers, plan};
 use itertools::Itertools;
 use oversub_advice::record::{self, Machine, Run, Settings, Writer};
 use oversub_model::{ManagedLimit, Status, Workload};
-use progress::Progress;
 use resume::Earlier;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::Path;
 
 const BALLAST_UNDER_WINDOWS: &str = "under WSL the ballast may be paged out to the host, so a case \
     past capacity may find more device memory than its row says";
 
-/// A run's folder, open for writing.
+/// A run that is open for writing.
 struct Opened {
-    folder: PathBuf,
     writer: Writer,
     run: Run,
     settings: Settings,
 }
 
 pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
-    let mut measured = Vec::new();
-    measure(args, |run, folder| {
-        measured.push(run.clone());
+    let show = |run: &Run, folder: &Path| {
         console::print(format_args!("{}\n{}", tables::results(run), footer(run, folder)))
-    })?;
-    Ok(verdict(&measured))
+    };
+    Ok(verdict(&measure(args, show)?))
 }
 
 /// What a run left out, and where it is.
@@ -67,8 +60,8 @@ pub(super) fn verdict(runs: &[Run]) -> Exit {
 /// Measures on each chosen GPU in turn, since runs side by side would share the host's bandwidth.
 pub(super) fn measure(
     mut args: Args,
-    mut finished: impl FnMut(&Run, &Path) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
+    show: impl Fn(&Run, &Path) -> anyhow::Result<()>,
+) -> anyhow::Result<Vec<Run>> {
     args.validate()?;
     let managed = gpus::managed_limit(args.managed)?;
     let earlier = args.resume.clone().map(|dir| Earlier::find(&dir, &mut args)).transpose()?;
@@ -78,11 +71,10 @@ pub(super) fn measure(
     gpus::note_policy(args.managed, managed);
     let _interruptible = Interruptible::begin()?;
     let devices = args.device.unwrap_or(Selection::One(0)).devices()?;
-    let mut exits = Vec::new();
+    let (mut runs, mut exits) = (Vec::new(), Vec::new());
     for &device in &devices {
-        match measure_on(device, &args, managed, earlier.as_ref()) {
-            Ok(Some((run, folder))) => finished(&run, &folder)?,
-            Ok(None) => {}
+        match measure_on(device, &args, managed, earlier.as_ref(), &show) {
+            Ok(run) => runs.extend(run),
             // One card that is busy or broken must not cost a node its other runs.
             Err(error) if devices.len() > 1 && !is_final(&error) => {
                 console::error(format_args!("GPU {device}: {error:#}"));
@@ -93,7 +85,7 @@ pub(super) fn measure(
     }
     let summary = format!("{} of {} GPUs were not measured in full", exits.len(), devices.len());
     match exits[..] {
-        [] => Ok(()),
+        [] => Ok(runs),
         _ if exits.contains(&Exit::BadInput) => Err(bad_input(summary)),
         _ => Err(anyhow::anyhow!(summary)),
     }
@@ -104,25 +96,24 @@ fn is_final(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(Interrupted | Unkillable(_)))
 }
 
-/// The run and its folder, unless this is a dry run.
+/// The run, unless this is a dry run.
 fn measure_on(
     device: usize,
     args: &Args,
     managed: ManagedLimit,
     earlier: Option<&Earlier>,
-) -> anyhow::Result<Option<(Run, PathBuf)>> {
+    show: impl Fn(&Run, &Path) -> anyhow::Result<()>,
+) -> anyhow::Result<Option<Run>> {
     let began = Uptime::read().seconds;
     let timeout = args.timeout.map(|time| time.as_secs_f64()).or_else(|| earlier?.timeout());
-    let timeouts =
-        Timeouts::new(timeout, args.budget.unwrap_or(plan::DEFAULT_BUDGET).as_secs_f64());
-    let mut worker = Worker::start(device)?.with_timeouts(timeouts);
-    let mut gpu = worker.describe()?;
+    let budget = args.budget.unwrap_or(plan::DEFAULT_BUDGET).as_secs_f64();
+    let mut workers = Workers::new(device, timeout, budget);
+    let mut gpu = workers.start()?;
     let mut gate = Gate::new(&gpu, managed, args.host_memory);
     // Calibrating would disturb another run on this GPU, so the lock comes first.
-    let dtypes = if gpu.obstacle.is_none() { args.paged_dtypes(&gate) } else { Vec::new() };
-    for dtype in dtypes {
+    if let (None, dtypes @ [_, ..]) = (&gpu.obstacle, &args.paged_dtypes(&gate)[..]) {
         let _lock = gpus::lock(&gpu)?;
-        gpu.rates.insert(dtype, worker.calibrate(dtype)?);
+        gpu.rates = workers.calibrate(dtypes.to_vec())?;
     }
     if args.dry_run {
         gpu.obstacle.iter().for_each(console::note);
@@ -134,42 +125,39 @@ fn measure_on(
     }
 
     let _lock = gpus::lock(&gpu)?;
-    let Opened { folder, writer, run, settings } = match earlier {
+    let Opened { writer, run, settings } = match earlier {
         Some(earlier) => earlier.open(args, device, &gpu, &gate)?,
-        None => create(
-            args,
-            Settings { device: Some(device), ..args.settings(&gpu, &gate)? },
-            args.workload(),
-            &gpu,
-        )?,
+        None => create(args, args.settings(&gpu, &gate)?, args.workload(), device, &gpu)?,
     };
     gate.managed = gpus::managed_limit(Some(settings.managed))?;
     gate.host_allowed = settings.host_memory;
+    let folder = writer.dir.clone();
     let command = resume::command(args, &folder, &settings);
 
-    let observer = &mut Progress::new();
-    let (workers, state) = (Workers::new(device, timeouts, worker), Default::default());
-    let mut sweep = Sweep { workers, gate, run, settings, writer, began, observer, state };
+    let (progress, estimator) = (Progress::new("calibrating"), Default::default());
+    let mut sweep =
+        Sweep { workers, gate, run, settings, writer, began, observer: &progress, estimator };
     let limits = if args.limits { sweep.find_limits(gpu.now) } else { Ok(()) };
     let outcome = limits.and_then(|()| sweep.measure());
     let Sweep { run, .. } = sweep;
-    observer.clear();
+    drop(progress);
     if outcome.is_err() {
         console::note(format_args!("cases kept: {}; continue with `{command}`", run.rows.len()));
     }
-    outcome.map(|()| Some((run, folder)))
+    outcome.and_then(|()| show(&run, &folder)).map(|()| Some(run))
 }
 
 fn create(
     args: &Args,
     settings: Settings,
     workload: Workload,
+    device: usize,
     gpu: &Description,
 ) -> anyhow::Result<Opened> {
+    let settings = Settings { device: Some(device), ..settings };
     let mut machine = Machine {
         workload,
         label: args.label.clone(),
-        started: Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string()),
         settings: Some(settings.clone()),
         ..gpu.machine()
     };
@@ -180,5 +168,5 @@ fn create(
     let folder = record::new_run_folder(args.parent(), &machine)?;
     let writer = Writer::create(&folder, &machine)?;
     let name = folder.strip_prefix(args.parent()).unwrap_or(&folder).display().to_string();
-    Ok(Opened { folder, writer, run: Run::new(name, machine, Vec::new()), settings })
+    Ok(Opened { writer, run: Run::new(name, machine, Vec::new()), settings })
 }

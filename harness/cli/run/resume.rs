@@ -3,10 +3,12 @@
 use super::{Args, Opened};
 use crate::cli::exit::bad_input;
 use crate::cli::gpus::{self, Selection};
+use crate::cli::runs;
 use crate::sweep::{Description, Gate, command};
 use itertools::Itertools;
 use oversub_advice::record::{self, Machine, Settings, Writer};
 use oversub_model::ManagedPolicy;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -23,11 +25,6 @@ struct Found {
 }
 
 impl Found {
-    fn at(folder: PathBuf) -> Option<Self> {
-        let machine = record::read_machine(&folder).ok();
-        folder.join("machine.json").is_file().then_some(Self { folder, machine })
-    }
-
     fn settings(&self) -> Option<&Settings> {
         self.machine.as_ref()?.settings.as_ref()
     }
@@ -36,39 +33,30 @@ impl Found {
         Some(self.settings()?.seed)
     }
 
-    fn may_be_of(&self, here: &Machine) -> bool {
-        self.machine.as_ref().is_none_or(|machine| machine.card == here.card)
-    }
-
-    fn refusal(&self, why: String) -> anyhow::Error {
-        bad_input(format!("cannot resume {}: {why}", self.folder.display()))
-    }
-
     fn open(&self, args: &Args, here: &Machine) -> anyhow::Result<Opened> {
         let check = |stored| {
             let checked =
                 settings(stored, args).and_then(|kept| same_machine(stored, here).map(|()| kept));
-            checked.map_err(|why| self.refusal(why))
+            checked.map_err(|why| refusal(&self.folder, why))
         };
         // A run that is refused is not even repaired.
         self.machine.as_ref().map(check).transpose()?;
         let (writer, run) = Writer::resume(&self.folder)?;
-        Ok(Opened { folder: self.folder.clone(), settings: check(&run.machine)?, writer, run })
+        Ok(Opened { settings: check(&run.machine)?, writer, run })
     }
 }
 
 impl Earlier {
     /// Also gives `args` the `--device` that the runs began with, unless it has one.
     pub fn find(dir: &Path, args: &mut Args) -> anyhow::Result<Self> {
-        let entries = walkdir::WalkDir::new(dir).max_depth(3).sort_by_file_name().into_iter();
-        let mut found: Vec<_> =
-            entries.flatten().filter_map(|e| Found::at(e.into_path())).collect();
+        let open = |folder: PathBuf| Found { machine: record::read_machine(&folder).ok(), folder };
+        let mut found = Vec::from_iter(runs::folders(dir, 3).map(open));
         let Some(first) = found.first() else {
             return Err(bad_input(format!("there is no run to resume in {}", dir.display())));
         };
         if args.device == Some(Selection::All) && first.folder == dir {
             let why = "it is one GPU's run, and --device all takes the folder that --out named";
-            return Err(first.refusal(why.to_owned()));
+            return Err(refusal(dir, why));
         }
         found.sort_by_key(|run| run.machine.as_ref().and_then(|machine| machine.started.clone()));
         found.reverse();
@@ -101,14 +89,16 @@ impl Earlier {
         gate: &Gate,
     ) -> anyhow::Result<Opened> {
         let (here, newest) = (gpu.machine(), &self.0[0]);
-        let ours: Vec<_> = self.0.iter().filter(|run| run.may_be_of(&here)).collect();
+        let ours: Vec<_> = self
+            .0
+            .iter()
+            .filter(|run| run.machine.as_ref().is_none_or(|it| it.card == here.card))
+            .collect();
         match (&ours[..], &newest.machine) {
             ([], Some(model)) if args.device == Some(Selection::All) => {
-                let settings = settings(model, args).map_err(|why| newest.refusal(why))?;
+                let settings = settings(model, args).map_err(|why| refusal(&newest.folder, why))?;
                 let gate = Gate::new(gpu, gate.managed, settings.host_memory);
-                let settings =
-                    Settings { device: Some(device), ..args.suited(settings, gpu, &gate)? };
-                super::create(args, settings, model.workload, gpu)
+                super::create(args, args.suited(settings, gpu, &gate)?, model.workload, device, gpu)
             }
             ([], _) => newest.open(args, &here),
             ([only], _) => only.open(args, &here),
@@ -117,6 +107,22 @@ impl Earlier {
                 Err(bad_input(format!("name one run to resume: {}", names.join(", "))))
             }
         }
+    }
+}
+
+pub(in crate::cli) fn refusal(folder: &Path, why: impl Display) -> anyhow::Error {
+    bad_input(format!("cannot resume {}: {why}", folder.display()))
+}
+
+/// A file alone never takes managed memory past capacity: that has to be typed each time.
+pub(in crate::cli) fn same_policy(
+    typed: Option<ManagedPolicy>,
+    stored: ManagedPolicy,
+) -> Result<(), String> {
+    let limit = gpus::managed_limit(typed.or(Some(stored.min(ManagedPolicy::Fit))));
+    match limit.map_err(|error| error.to_string())?.policy() {
+        policy if policy == stored => Ok(()),
+        policy => Err(format!("it began with --managed {stored}, and the policy is now {policy}")),
     }
 }
 
@@ -156,15 +162,7 @@ fn settings(stored: &Machine, args: &Args) -> Result<Settings, String> {
             "it began with other settings for {flag}; leave the flag out to keep them"
         ));
     }
-    // A file alone never takes managed memory past capacity: that has to be typed each time.
-    let chosen = args.managed.unwrap_or(settings.managed.min(ManagedPolicy::Fit));
-    let policy = gpus::managed_limit(Some(chosen)).map_err(|error| error.to_string())?.policy();
-    if policy != settings.managed {
-        return Err(format!(
-            "it began with --managed {}, and the policy is now {policy}",
-            settings.managed
-        ));
-    }
+    same_policy(args.managed, settings.managed)?;
     super::args::within_limits(&settings)?;
     Ok(Settings {
         budget_s: args.budget.map_or(settings.budget_s, |time| time.as_secs_f64()),

@@ -75,7 +75,7 @@ fn grid(rows: &[Row]) -> String {
 }
 
 fn cell(row: &Row) -> String {
-    match (row.status, if row.case.workload.is_steady() { row.steady } else { row.first }) {
+    match (row.status, row.headline()) {
         (Status::Ok, Some(time)) => {
             let ms = time.median * 1e3;
             format!("{ms:.*}", (3.0 - ms.log10().floor()).clamp(0.0, 4.0) as usize)

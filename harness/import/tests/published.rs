@@ -3,6 +3,7 @@
 use super::*;
 use std::collections::HashMap;
 use std::fs;
+use std::path::PathBuf;
 
 const HINTS: &str = "published/ibm-ac922-tesla-v100-16gb/hints";
 

@@ -1,17 +1,16 @@
 //! Square GEMMs on several GPUs. A chart holds one program, so that only the GPU differs in it.
 
 use super::curves::{Plot, View};
-use super::drawing::Drawing;
 use super::panels::{Draft, side_by_side};
 use super::{caption, scales};
 use crate::report::draw::{Axis, Bar, Bars, Chart, Fill, Form, Lane, Lines, Panel, Tone};
 use crate::report::findings::{Findings, WinningRange};
 use crate::report::outcome::caveat;
-use crate::report::section::Section;
-use crate::report::text::{count, list};
+use crate::report::section::{self, Section};
+use crate::report::text::list;
 use itertools::Itertools;
 use oversub_advice::record::Source;
-use oversub_model::{ComputeCapability, Strategy, Workload};
+use oversub_model::{Strategy, Workload};
 use std::collections::BTreeSet;
 
 const MOST_ROWS: usize = 20;
@@ -21,9 +20,8 @@ const COMPARED: [Strategy; 4] =
 type Series<'s, 'a> = (&'s Section<'a>, &'s Findings<'a>);
 
 /// The charts of the first program get the bare names.
-pub(super) fn all(sections: &[Section]) -> impl Iterator<Item = Drawing> {
-    let series = sections.iter().flat_map(|gpu| gpu.series.iter().map(move |it| (gpu, it)));
-    let series = series.filter(|(gpu, findings)| {
+pub(super) fn all(sections: &[Section]) -> Vec<Chart> {
+    let series = section::series(sections).filter(|(gpu, findings)| {
         let workload = findings.key().workload;
         // Each of those who published from a harness of their own had a different one.
         let is_one_of_a_kind = workload == Workload::External && gpu.source == Source::Published;
@@ -31,27 +29,24 @@ pub(super) fn all(sections: &[Section]) -> impl Iterator<Item = Drawing> {
     });
     let programs = series.into_group_map_by(|(_, findings)| findings.key().workload);
     let programs = programs.into_iter().sorted_by_key(|(workload, _)| *workload).collect_vec();
-    let charts = [architectures, winners].map(|kind| {
+    let mut charts = Vec::new();
+    for kind in [architectures, winners] {
         let drawn =
             programs.iter().filter_map(|(workload, series)| Some((workload, kind(series)?)));
-        let named = |(order, (workload, mut drawing)): (usize, (&Workload, Drawing))| {
-            if order > 0 {
-                drawing.chart.path += &format!("-{workload}");
-            }
-            drawing
-        };
-        drawn.enumerate().map(named).collect_vec()
-    });
-    charts.into_iter().flatten()
+        for (order, (workload, mut chart)) in drawn.enumerate() {
+            chart.path.extend((order > 0).then(|| format!("-{workload}")));
+            charts.push(chart);
+        }
+    }
+    charts
 }
 
 fn subject((gpu, findings): Series) -> Vec<(Tone, String)> {
-    let tone = if gpu.source == Source::Measured { Tone::Plain } else { Tone::Credit };
-    vec![(tone, format!("Times of {}, reusing buffers", caption::timed(findings)))]
+    vec![(caption::tone(gpu), format!("Times of {}, reusing buffers", caption::timed(findings)))]
 }
 
 /// Pinned and managed time over cudaMalloc's. The reader's own GPUs lead, and then the oldest.
-fn architectures(series: &[Series]) -> Option<Drawing> {
+fn architectures(series: &[Series]) -> Option<Chart> {
     let drafts = series.iter().filter_map(|&series @ (gpu, findings)| {
         let mut lines = Plot::new(findings, View::Relative, &COMPARED)?.lines();
         lines.absences.retain(|absence| absence.failed);
@@ -59,9 +54,8 @@ fn architectures(series: &[Series]) -> Option<Drawing> {
         let lacks_managed = findings.shown.contains(&Strategy::Managed)
             && lines.absences.is_empty()
             && !lines.curves.iter().any(|curve| curve.strategy.is_paged());
-        let architecture = gpu.model.compute_capability().map(ComputeCapability::architecture);
         let detail = list([
-            architecture.as_deref().unwrap_or_default(),
+            gpu.architecture_name().unwrap_or_default().as_str(),
             &gpu.origin(),
             findings.key().dtype.name(),
             findings.data(),
@@ -72,19 +66,13 @@ fn architectures(series: &[Series]) -> Option<Drawing> {
     let drafts = drafts.unique_by(|draft| &draft.series.0.folder).sorted_by_key(|draft| {
         (!draft.series.0.is_local, draft.series.0.model.compute_capability().ok_or(()))
     });
-    let chart = Chart {
-        path: "architectures".to_owned(),
-        title: "Pinned and managed memory against cudaMalloc, by GPU".to_owned(),
-        subject: subject(*series.first()?),
-        notes: vec![
-            "Each panel divides times from one machine, whose host and link count too.".into(),
-        ],
-        ..Chart::default()
-    };
+    let title = "Pinned and managed memory against cudaMalloc, by GPU";
+    let note = "Each panel divides times from one machine, whose host and link count too.";
+    let chart = Chart::new("architectures", title, subject(*series.first()?), note);
     side_by_side(chart, drafts.collect())
 }
 
-fn winners(series: &[Series]) -> Option<Drawing> {
+fn winners(series: &[Series]) -> Option<Chart> {
     let is_mapped = |(_, it): &&Series| {
         !it.is_warm()
             && it.series.strategies().iter().any(|strategy| strategy.must_fit())
@@ -99,39 +87,34 @@ fn winners(series: &[Series]) -> Option<Drawing> {
 
     let untried = BTreeSet::from_iter(rows.iter().flat_map(|it| it.1.never_measured().into_keys()));
     let gaps = "The fastest changes somewhere in each gap. Markers after its name tie with it.";
-    let notes = [
-        Some(gaps.to_owned()),
-        (left_out > 0).then(|| format!("{} not drawn.", count(left_out, "further row"))),
-    ];
-    let mut drawing = Drawing::new(Chart {
-        path: "winners".to_owned(),
-        title: "The fastest way to allocate, by GPU and size".to_owned(),
-        subject: subject(*rows.first()?),
-        panels: Vec::new(),
-        notes: notes.into_iter().flatten().collect(),
-        credits: rows.iter().filter_map(|it| caption::credit_among_others(it.1)).dedup().collect(),
-    });
+    let title = "The fastest way to allocate, by GPU and size";
+    let mut chart = Chart::new("winners", title, subject(*rows.first()?), gaps);
+    chart.notes.extend(caption::not_drawn(left_out, "row"));
+    chart.credits = caption::credits(rows.iter().map(|row| row.1));
     let mut panel = Panel::new(String::new(), Form::Bars(Bars { axis, lanes, limit: None }));
     if !untried.is_empty() {
         panel.caveat = format!("* Not measured there, and perhaps faster: {}.", list(&untried));
     }
-    drawing.add_series(panel, &rows);
-    Some(drawing)
+    chart.add_series(panel, &rows);
+    Some(chart)
 }
 
 fn lane((gpu, findings): Series) -> Lane {
-    let bar = |&WinningRange { strategy, from_n, to_n, ref tied, .. }: &WinningRange| Bar {
-        strategy,
-        case: from_n,
-        bytes: findings.series.point(from_n).map_or(0, |point| point.bytes),
-        from: from_n as f64,
-        to: to_n as f64,
-        fill: Fill::Winner(tied.iter().copied().filter(|it| findings.shown.contains(it)).collect()),
-        reading: [format!("{}: {strategy}", findings.span(from_n, to_n))]
-            .into_iter()
-            .chain(tied.first().map(|_| format!("often tied with {}", list(tied))))
-            .collect(),
-    };
+    let bar =
+        |&WinningRange { strategy, from_n, to_n, from_bytes, ref tied, .. }: &WinningRange| Bar {
+            strategy,
+            case: from_n,
+            bytes: from_bytes,
+            from: from_n as f64,
+            to: to_n as f64,
+            fill: Fill::Winner(
+                tied.iter().copied().filter(|it| findings.shown.contains(it)).collect(),
+            ),
+            reading: [format!("{}: {strategy}", findings.span(from_n, to_n))]
+                .into_iter()
+                .chain(tied.first().map(|_| format!("often tied with {}", list(tied))))
+                .collect(),
+        };
     let partial = if findings.never_measured().is_empty() { "" } else { " *" };
     let caveat = caveat(&findings.series.runs).map(|it| format!(". {it}")).unwrap_or_default();
     let label = format!("{}, {}{partial}{caveat}", gpu.title(), findings.key().dtype);

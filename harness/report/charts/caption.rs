@@ -1,11 +1,11 @@
 //! The words around a chart.
 
-use super::drawing::{Drawing, is_traffic};
+use super::points::is_traffic;
 use crate::report::draw::{Chart, Panel, Tone};
 use crate::report::findings::Findings;
 use crate::report::outcome::{caveat, time, who_measured, with_reason};
 use crate::report::section::Section;
-use crate::report::text::{count, list, shortened, significant};
+use crate::report::text::{count, list, shortened};
 use itertools::Itertools;
 use oversub_advice::record::Source;
 use oversub_model::Strategy;
@@ -34,40 +34,31 @@ pub(super) fn timings(shown: &[&Findings]) -> String {
         (false, "Cold, from the host and back"),
     ];
     let sentences = kinds.into_iter().filter_map(|(is_warm, words)| {
-        let names = list(
-            shown
-                .iter()
-                .filter(|it| it.is_warm() == is_warm)
-                .map(|it| it.workload())
-                .map(|it| it.replace(", ", " ")),
-        );
+        let alike = shown.iter().filter(|it| it.is_warm() == is_warm);
+        let names = list(alike.map(|it| it.workload().replace(", ", " ")));
         (!names.is_empty()).then(|| format!("{words}: {names}."))
     });
     sentences.chain(["Allocation is not counted.".to_owned()]).join(" ")
 }
 
-/// Gathers hover lines whose ratios to capacity are nearly the same.
-pub(super) fn readings_by_ratio(
-    lines: impl Iterator<Item = (f64, String)>,
-) -> Vec<(f64, Vec<String>)> {
-    let lines = lines.sorted_by(|a, b| a.0.total_cmp(&b.0)).collect_vec();
-    let gathered = lines.chunk_by(|a, b| b.0 < 1.025 * a.0).map(|near| {
-        let at = |(ratio, line): &(f64, String)| {
-            format!("{line} at {}× capacity", significant(*ratio, 3))
-        };
-        (near[0].0, near.iter().map(at).collect())
-    });
-    gathered.collect()
+/// For a chart of several series, where each credit must say which GPU it is for.
+pub(super) fn credits<'f>(shown: impl Iterator<Item = &'f Findings<'f>>) -> Vec<String> {
+    let credit = |it: &Findings| {
+        Some(format!("{}. {}", shortened(it.key().gpu, 60), who_measured(&it.series.runs)?))
+    };
+    shown.filter_map(credit).dedup().collect()
 }
 
-/// The credit for one panel or row among several.
-pub(super) fn credit_among_others(findings: &Findings) -> Option<String> {
-    Some(format!("{}. {}", shortened(findings.key().gpu, 60), who_measured(&findings.series.runs)?))
+pub(super) fn tone(gpu: &Section) -> Tone {
+    if gpu.source == Source::Measured { Tone::Plain } else { Tone::Credit }
+}
+
+pub(super) fn not_drawn(number: usize, noun: &str) -> Option<String> {
+    (number > 0).then(|| format!("{} not drawn.", count(number, &format!("further {noun}"))))
 }
 
 pub(super) fn spread(findings: &Findings) -> &'static str {
-    let cells = findings.series.points.iter().flat_map(|point| point.cells.values());
-    let has_spread = cells.filter_map(time).any(|time| time.interval.is_some());
+    let has_spread = findings.cells().filter_map(time).any(|time| time.interval.is_some());
     match (has_spread, findings.key().source) {
         (false, Source::Measured) => "One sample each, so there is no spread.",
         (false, _) => "The source gives no spread.",
@@ -80,7 +71,7 @@ pub(super) fn around(
     panels: impl IntoIterator<Item = Panel>,
     (gpu, findings): (&Section, &Findings),
     [path, title, note]: [&str; 3],
-) -> Drawing {
+) -> Chart {
     let mut reasons: BTreeMap<String, Vec<Strategy>> = BTreeMap::new();
     for (strategy, row) in findings.never_measured() {
         if findings.shown.contains(&strategy) {
@@ -91,22 +82,14 @@ pub(super) fn around(
         reasons.iter().map(|(why, what)| format!("Not measured: {} ({why}).", list(what)));
     let (runs, panels) = (&findings.series.runs, Vec::from_iter(panels));
     let data = if panels.iter().any(is_traffic) { "warm" } else { findings.data() };
-    let tone = if gpu.source == Source::Measured { Tone::Plain } else { Tone::Credit };
-    let conditions = format!("{} · {data}, reusing buffers", findings.name());
-    let mut drawing = Drawing::new(Chart {
-        path: path.to_owned(),
-        title: title.to_owned(),
-        subject: vec![(
-            tone,
-            format!("{} · {} · {conditions}", gpu.title(), count(runs.len(), "run")),
-        )],
-        notes: [note.to_owned()].into_iter().chain(untried).collect(),
-        credits: Vec::from_iter(who_measured(runs)),
-        panels: Vec::new(),
-    });
+    let subject = [gpu.title(), count(runs.len(), "run"), findings.name()].join(" · ");
+    let subject = vec![(tone(gpu), format!("{subject} · {data}, reusing buffers"))];
+    let mut chart = Chart::new(path, title, subject, note);
+    chart.notes.extend(untried);
+    chart.credits.extend(who_measured(runs));
     for panel in panels {
         let caveat = caveat(runs).unwrap_or_default();
-        drawing.add_series(Panel { caveat, ..panel }, &[(gpu, findings)]);
+        chart.add_series(Panel { caveat, ..panel }, &[(gpu, findings)]);
     }
-    drawing
+    chart
 }

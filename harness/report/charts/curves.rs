@@ -1,12 +1,11 @@
 //! One series as curves, against size or against the ratio to capacity.
 
-use super::drawing::Drawing;
 use super::{caption, scales};
-use crate::report::draw::{Absence, Axis, Bracket, Curve, Dot, Form, Lines, Panel, Scale};
+use crate::report::draw::{Absence, Axis, Bracket, Chart, Curve, Dot, Lines, Panel, Scale};
 use crate::report::findings::Findings;
 use crate::report::outcome::{self, Amount};
 use crate::report::section::Section;
-use crate::report::text::{count, exact_time, list, significant};
+use crate::report::text::{exact_time, list, significant};
 use itertools::Itertools;
 use oversub_advice::cost::Cost;
 use oversub_advice::crossover::{Crossover, Kind};
@@ -29,6 +28,30 @@ pub(super) enum View {
     Link,
 }
 
+impl View {
+    fn is_rate(self) -> bool {
+        matches!(self, Self::Throughput | Self::Capacity)
+    }
+
+    /// Its name in a chart's path, its title and its scale. A rate is of `amount`.
+    pub fn describe(self, timed: &str, amount: Option<Amount>) -> (&'static str, String, Scale) {
+        let in_bytes = matches!(amount, Some(Amount::Gigabytes(_)));
+        let rate = if in_bytes { scales::BANDWIDTH } else { scales::TFLOPS };
+        let relative = "Time relative to device (cudaMalloc and pageable copies)";
+        match self {
+            Self::Time => ("time", format!("Time of {timed}"), scales::TIME),
+            Self::Relative => ("relative", relative.into(), scales::RELATIVE),
+            Self::Throughput if in_bytes => ("bandwidth", format!("Bandwidth of {timed}"), rate),
+            Self::Throughput => ("tflops", format!("Throughput of {timed}"), rate),
+            Self::Capacity => ("capacity", "Throughput around and past capacity".into(), rate),
+            Self::Slowdown => {
+                ("slowdown", format!("Slowdown past capacity of {timed}"), scales::SLOWDOWN)
+            }
+            Self::Link => ("link", caption::LINK_TITLE.into(), scales::LINK),
+        }
+    }
+}
+
 pub(super) struct Plot<'f, 'a> {
     findings: &'f Findings<'a>,
     view: View,
@@ -38,21 +61,10 @@ pub(super) struct Plot<'f, 'a> {
     places: Vec<(f64, &'f Point<'a>)>,
 }
 
-pub(super) fn chart(gpu: &Section, findings: &Findings, view: View) -> Option<Drawing> {
+pub(super) fn chart(gpu: &Section, findings: &Findings, view: View) -> Option<Chart> {
     let plot = Plot::new(findings, view, Strategy::ALL)?;
-    let (mut lines, timed) = (plot.lines(), caption::timed(findings));
-    let in_flops = lines.y.scale.name == scales::TFLOPS.name;
-    let (name, title) = match view {
-        View::Time => ("time", format!("Time of {timed}")),
-        View::Relative => {
-            ("relative", "Time relative to device (cudaMalloc and pageable copies)".into())
-        }
-        View::Throughput if in_flops => ("tflops", format!("Throughput of {timed}")),
-        View::Throughput => ("bandwidth", format!("Bandwidth of {timed}")),
-        View::Capacity => ("capacity", "Throughput around and past capacity".into()),
-        View::Slowdown => ("slowdown", format!("Slowdown past capacity of {timed}")),
-        View::Link => ("link", caption::LINK_TITLE.into()),
-    };
+    let (mut lines, (name, title, scale)) = (plot.lines(), plot.describe());
+    let in_flops = scale.name == scales::TFLOPS.name;
     let left_out = lines.brackets.split_off(lines.brackets.len().min(MOST_BRACKETS)).len();
     let external = findings.key().workload == Workload::External;
     let basis = match view {
@@ -65,12 +77,11 @@ pub(super) fn chart(gpu: &Section, findings: &Findings, view: View) -> Option<Dr
         (view == View::Slowdown && findings.beat_its_floor(), outcome::FLOOR_BEATEN),
         (!lines.brackets.is_empty(), "a → b: b takes over from a within the bracket."),
         (lines.brackets.iter().any(|bracket| bracket.decisive), "Shading: the fastest changes."),
-        (left_out > 0, &format!("{} not drawn.", count(left_out, "further crossover"))),
+        (left_out > 0, &caption::not_drawn(left_out, "crossover").unwrap_or_default()),
         (external && in_flops, "Each imported time is taken to be of one GEMM."),
     ];
     let note = notes.iter().filter_map(|(holds, note)| holds.then_some(note)).join(" ");
-    let panel = Panel::new(String::new(), Form::Lines(Box::new(lines)));
-    Some(caption::around([panel], (gpu, findings), [name, &title, &note]))
+    Some(caption::around([Panel::of_lines(lines)], (gpu, findings), [name, &title, &note]))
 }
 
 impl<'f, 'a> Plot<'f, 'a> {
@@ -105,13 +116,14 @@ impl<'f, 'a> Plot<'f, 'a> {
         self.across.name == scales::RATIO.name
     }
 
-    fn is_rate(&self) -> bool {
-        matches!(self.view, View::Throughput | View::Capacity)
+    fn describe(&self) -> (&'static str, String, Scale) {
+        let amount = self.places.first().and_then(|at| Amount::of(at.1));
+        self.view.describe(caption::timed(self.findings), amount)
     }
 
     /// Where a figure is drawn. For a rate, the figure is still a time.
     fn dot(&self, (x, point): (f64, &Point), figure: Figure) -> Option<Dot> {
-        let amount = if self.is_rate() { Some(Amount::of(point)?) } else { None };
+        let amount = if self.view.is_rate() { Some(Amount::of(point)?) } else { None };
         let value = |figure: f64| amount.map_or(figure, |amount| amount.rate(figure));
         let spread = figure.interval.map(|(low, high)| (value(low), value(high)));
         Some(Dot { x, y: value(figure.median), spread, case: Some(point.n) })
@@ -171,9 +183,7 @@ impl<'f, 'a> Plot<'f, 'a> {
     /// At small sizes the floor lies far below every time, so it is cut off at `least`.
     fn floor(&self, least: f64) -> Vec<Vec<Dot>> {
         let floor = |point: &Point| match self.view {
-            View::Relative => {
-                outcome::share(point.cells.get(&Strategy::Device)?, outcome::floor_of)
-            }
+            View::Relative => outcome::share(point.cells.get(&Strategy::Device)?),
             View::Slowdown => self.findings.least_slowdown(point),
             View::Link => None,
             _ => outcome::floor(point),
@@ -286,22 +296,15 @@ impl<'f, 'a> Plot<'f, 'a> {
 
     pub fn lines(&self) -> Lines {
         let (curves, capacity) = (self.curves(), self.capacity());
-        let dots = curves.iter().flat_map(|curve| &curve.segments).flatten();
+        let dots = curves.iter().flat_map(Curve::dots);
         let least = dots.clone().map(|dot| dot.y).fold(f64::MAX, f64::min);
         let limit = match self.view {
-            _ if self.is_rate() => (self.floor(0.0), "ceiling"),
+            _ if self.view.is_rate() => (self.floor(0.0), "ceiling"),
             View::Slowdown => (self.floor(0.0), "floor"),
             _ => (self.floor(least / 2.0), "floor"),
         };
-        let up = match (self.view, self.places.first().and_then(|at| Amount::of(at.1))) {
-            (View::Time, _) => scales::TIME,
-            (View::Relative, _) => scales::RELATIVE,
-            (View::Slowdown, _) => scales::SLOWDOWN,
-            (View::Link, _) => scales::LINK,
-            (_, Some(Amount::Gigabytes(_))) => scales::BANDWIDTH,
-            _ => scales::TFLOPS,
-        };
-        let y = Axis::new(up, dots.chain(limit.0.iter().flatten()).flat_map(Dot::reach));
+        let y =
+            Axis::new(self.describe().2, dots.chain(limit.0.iter().flatten()).flat_map(Dot::reach));
         let across = self.places.iter().map(|at| at.0).chain(capacity.as_ref().map(|line| line.0));
         let (x, brackets, absences) =
             (Axis::new(self.across, across), self.brackets(), self.absences());

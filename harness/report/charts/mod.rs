@@ -3,19 +3,19 @@
 mod across_gpus;
 mod caption;
 mod curves;
-mod drawing;
+mod labelled;
 mod managed;
 mod overflow;
 mod panels;
 mod phases;
+mod points;
 pub(super) mod programs;
 mod scales;
 mod single;
 #[cfg(test)]
 mod tests;
 
-pub(super) use drawing::Drawing;
-
+use super::draw::Chart;
 use super::findings::Findings;
 use super::section::{Section, unique};
 use curves::View;
@@ -37,7 +37,7 @@ pub(super) enum Place {
 }
 
 /// The charts that the page shows, and with `all` the others too, which have no place.
-pub(super) fn select(sections: &[Section], all: bool) -> Vec<(Option<Place>, Drawing)> {
+pub(super) fn select(sections: &[Section], all: bool) -> Vec<(Option<Place>, Chart)> {
     /// Of the first series: its time, that against `device`, its throughput and its phases.
     const LEADING_VIEWS: usize = 4;
     let (mut charts, mut paths, mut on_page) = (Vec::new(), HashSet::new(), 0);
@@ -45,29 +45,29 @@ pub(super) fn select(sections: &[Section], all: bool) -> Vec<(Option<Place>, Dra
         if on_page == MOST_ON_PAGE && !all {
             break;
         }
-        let mut add = |mut drawing: Drawing, is_wanted: bool| {
+        let mut add = |mut chart: Chart, is_wanted: bool| {
             // The first GPU to have a chart such as `headline` gets the bare name.
-            let path = &mut drawing.chart.path;
+            let path = &mut chart.path;
             if !paths.insert(path.clone()) {
                 *path = unique(format!("{}/{path}", gpu.folder), &mut paths);
             }
             let place = (is_wanted && on_page < MOST_ON_PAGE).then_some(Place::Gpu(index));
             on_page += usize::from(place.is_some());
             if all || place.is_some() {
-                charts.push((place, drawing));
+                charts.push((place, chart));
             }
         };
         let overflows = gpu.overflows();
         if gpu.source != Source::Published {
             let summaries = [overflow::headline(gpu), programs::all(gpu)];
-            summaries.into_iter().flatten().for_each(|drawing| add(drawing, true));
+            summaries.into_iter().flatten().for_each(|chart| add(chart, true));
             let details = [overflow::slowdown(gpu), overflow::link(gpu)];
-            details.into_iter().flatten().for_each(|drawing| add(drawing, index == 0));
+            details.into_iter().flatten().for_each(|chart| add(chart, index == 0));
         }
         for (profile, path) in &gpu.profiles {
-            if let Some(mut drawing) = programs::one(gpu, profile) {
-                drawing.chart.path.clone_from(path);
-                add(drawing, gpu.is_local || gpu.profiles.len() == 1);
+            if let Some(mut chart) = programs::one(gpu, profile) {
+                chart.path.clone_from(path);
+                add(chart, gpu.is_local || gpu.profiles.len() == 1);
             }
         }
         for (order, findings) in gpu.series.iter().enumerate() {
@@ -78,17 +78,19 @@ pub(super) fn select(sections: &[Section], all: bool) -> Vec<(Option<Place>, Dra
                 _ => usize::from(gpu.is_local && order < MOST_ON_PAGE),
             };
             let own = if all || shown > 0 { of_series(gpu, findings) } else { Vec::new() };
-            own.into_iter().enumerate().for_each(|(view, drawing)| add(drawing, view < shown));
+            own.into_iter().enumerate().for_each(|(view, chart)| add(chart, view < shown));
         }
     }
     let managed = [managed::others(sections), managed::hints(sections)].into_iter().flatten();
-    charts.extend(managed.map(|drawing| (Some(Place::Managed), drawing)));
-    charts.extend(across_gpus::all(sections).map(|drawing| (Some(Place::AcrossGpus), drawing)));
+    charts.extend(managed.map(|chart| (Some(Place::Managed), chart)));
+    charts.extend(
+        across_gpus::all(sections).into_iter().map(|chart| (Some(Place::AcrossGpus), chart)),
+    );
     charts
 }
 
 /// The most telling first.
-fn of_series(gpu: &Section, findings: &Findings) -> Vec<Drawing> {
+fn of_series(gpu: &Section, findings: &Findings) -> Vec<Chart> {
     let phases = phases::chart(gpu, findings);
     let charts = match &findings.series.points[..] {
         [only] => {
@@ -108,9 +110,9 @@ fn of_series(gpu: &Section, findings: &Findings) -> Vec<Drawing> {
             vec![slowdown, time, relative, throughput, phases, by_ratio, link]
         }
     };
-    let named = |mut drawing: Drawing| {
-        drawing.chart.path.insert_str(0, &format!("{}-", findings.stem));
-        drawing
+    let named = |mut chart: Chart| {
+        chart.path.insert_str(0, &format!("{}-", findings.stem));
+        chart
     };
     charts.into_iter().flatten().map(named).collect()
 }

@@ -1,11 +1,9 @@
 //! What going past capacity costs on one GPU, with its workloads together.
 
-use super::caption;
 use super::curves::{Plot, View};
-use super::drawing::Drawing;
 use super::panels::{Draft, side_by_side};
-use super::scales;
-use crate::report::draw::{Axis, Chart, Curve, Form, LINE_COLOURS, Label, Lines, Panel, Tone};
+use super::{caption, labelled, scales};
+use crate::report::draw::{Axis, Chart, Curve, LINE_COLOURS, Label, Panel, Tone};
 use crate::report::findings::Findings;
 use crate::report::outcome::{FLOOR_BEATEN, caveat};
 use crate::report::section::Section;
@@ -18,7 +16,7 @@ const MOST_LINES: usize = 4;
 const RATIOS: std::ops::Range<f64> = 0.85..2.1;
 
 /// A line for each of a few workloads, with the strategy that is advised at its far end.
-pub(super) fn headline(gpu: &Section) -> Option<Drawing> {
+pub(super) fn headline(gpu: &Section) -> Option<Chart> {
     let line = |findings| {
         let far = Findings::overflow_near(findings, 2.0)?;
         let mut curve =
@@ -39,36 +37,23 @@ pub(super) fn headline(gpu: &Section) -> Option<Drawing> {
     lines.truncate(MOST_LINES);
     lines.sort_by_key(|(findings, ..)| findings.key().workload);
     let shown = lines.iter().map(|line| line.0).collect_vec();
-    let readings = lines.iter().flat_map(|(findings, _, curve)| {
-        let workload = findings.key().workload;
-        let dots = curve.segments.iter().flatten();
-        dots.map(move |dot| (dot.x, format!("{workload}: {}×", significant(dot.y, 3))))
+    let named = lines.into_iter().zip(LINE_COLOURS).map(|((findings, _, curve), colour)| {
+        (findings.key().workload.to_string(), Curve { colour, ..curve })
     });
-    let readings = caption::readings_by_ratio(readings);
-    let curves =
-        lines.into_iter().zip(LINE_COLOURS).map(|(line, colour)| Curve { colour, ..line.2 });
-    let mut lines = Lines::new([scales::RATIO, scales::SLOWDOWN], curves.collect());
+    let mut lines =
+        labelled::lines(named.collect(), scales::SLOWDOWN, |y| significant(y, 3) + "×", []);
     lines.y = lines.y.and(&Axis::new(scales::SLOWDOWN, [1.0]));
-    (lines.x, lines.readings) = (lines.x.ticked_at(&[1.0, 1.1, 1.25, 1.5, 2.0]), readings);
 
-    let chart = Chart {
-        path: "headline".to_owned(),
-        title: "What it costs when the data does not fit on the GPU".to_owned(),
-        subject: subject(gpu, &shown),
-        notes: vec![caption::timings(&shown)],
-        credits: Vec::from_iter(
-            shown.iter().filter_map(|it| caption::credit_among_others(it)).dedup(),
-        ),
-        ..Chart::default()
-    };
-    let (mut drawing, mut panel) =
-        (Drawing::new(chart), Panel::new(String::new(), Form::Lines(Box::new(lines))));
-    panel.caveat = caveat(&gpu.model.runs).unwrap_or_default();
-    drawing.add_series(panel, &shown.iter().map(|&findings| (gpu, findings)).collect_vec());
-    Some(drawing)
+    let title = "What it costs when the data does not fit on the GPU";
+    let mut chart = Chart::new("headline", title, subject(gpu, &shown), &caption::timings(&shown));
+    chart.credits = caption::credits(shown.iter().copied());
+    let panel =
+        Panel { caveat: caveat(&gpu.model.runs).unwrap_or_default(), ..Panel::of_lines(lines) };
+    chart.add_series(panel, &shown.iter().map(|&findings| (gpu, findings)).collect_vec());
+    Some(chart)
 }
 
-pub(super) fn slowdown(gpu: &Section) -> Option<Drawing> {
+pub(super) fn slowdown(gpu: &Section) -> Option<Chart> {
     let shown = gpu.overflows();
     let beaten = shown.iter().any(|it| it.beat_its_floor()).then_some(FLOOR_BEATEN);
     let timings = caption::timings(&shown);
@@ -76,12 +61,12 @@ pub(super) fn slowdown(gpu: &Section) -> Option<Drawing> {
     by_workload(gpu, View::Slowdown, ["oversubscription", "Every strategy past capacity", &note])
 }
 
-pub(super) fn link(gpu: &Section) -> Option<Drawing> {
+pub(super) fn link(gpu: &Section) -> Option<Chart> {
     let note = format!("{} Each panel has its own scale.", caption::LINK);
     by_workload(gpu, View::Link, ["link", caption::LINK_TITLE, &note])
 }
 
-fn by_workload(gpu: &Section, view: View, [path, title, note]: [&str; 3]) -> Option<Drawing> {
+fn by_workload(gpu: &Section, view: View, [path, title, note]: [&str; 3]) -> Option<Chart> {
     let draft = |findings| {
         let mut lines = Plot::new(findings, view, &without_repeats(findings))?.lines();
         lines.absences.retain(|absence| !absence.expected);
@@ -90,8 +75,7 @@ fn by_workload(gpu: &Section, view: View, [path, title, note]: [&str; 3]) -> Opt
     };
     let drafts = gpu.overflows().into_iter().filter_map(draft).collect_vec();
     let subject = subject(gpu, &drafts.iter().map(|draft| draft.series.1).collect_vec());
-    let (path, title, notes) = (path.into(), title.into(), vec![note.into()]);
-    side_by_side(Chart { path, title, subject, notes, ..Chart::default() }, drafts)
+    side_by_side(Chart::new(path, title, subject, note), drafts)
 }
 
 /// The conditions, which stay when a paper leaves out the notes.
@@ -106,8 +90,8 @@ fn subject(gpu: &Section, shown: &[&Findings]) -> Vec<(Tone, String)> {
 
 /// Strategies that must fit all lie at the resident rate, so the simplest stands for them.
 fn without_repeats(findings: &Findings) -> Vec<Strategy> {
-    let ran = |strategy: &Strategy| {
-        findings.series.points.iter().any(|at| at.times().any(|(own, _)| own == *strategy))
+    let ran = |it: &Strategy| {
+        findings.cells().any(|cell| cell.times.is_some() && cell.row.case.strategy == *it)
     };
     let resident = findings.shown.iter().copied().filter(|it| it.must_fit()).find(ran);
     findings.shown.iter().copied().filter(|it| !it.must_fit() || Some(*it) == resident).collect()

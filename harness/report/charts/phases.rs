@@ -1,8 +1,7 @@
 //! Where the time goes, at a small, a middling and a large size.
 
-use super::drawing::Drawing;
 use super::{caption, scales};
-use crate::report::draw::{Axis, Bar, Bars, Fill, Form, Lane, Panel, Tone};
+use crate::report::draw::{Axis, Bar, Bars, Chart, Fill, Form, Lane, Panel, Tone};
 use crate::report::findings::Findings;
 use crate::report::outcome;
 use crate::report::section::Section;
@@ -16,7 +15,7 @@ const NOTE: &str = "Bars show shares, with the whole time above them. Telling ph
                     wait after each, so at small sizes they add up to more than that time.";
 
 /// Phases are parts of the cold time, so a series that is shown warm has no such chart.
-pub(super) fn chart(gpu: &Section, findings: &Findings) -> Option<Drawing> {
+pub(super) fn chart(gpu: &Section, findings: &Findings) -> Option<Chart> {
     let sizes = sizes(&findings.series.points);
     let ran = |strategy: &&Strategy| {
         sizes.iter().flat_map(|at| at.times()).any(|ran| ran.0 == **strategy)

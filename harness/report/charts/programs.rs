@@ -1,13 +1,10 @@
 //! Programs that `oversub profile` ran, against how far they were over capacity.
 
-use super::drawing::Drawing;
-use super::{caption, scales};
-use crate::report::draw::{
-    Absence, Axis, Chart, Curve, Dot, Form, LINE_COLOURS, Label, Lines, Panel, Tone,
-};
+use super::{labelled, scales};
+use crate::report::draw::{Absence, Chart, Curve, Dot, LINE_COLOURS, Label, Panel, Tone};
 use crate::report::outcome::was_not_tried;
 use crate::report::section::Section;
-use crate::report::tables::{CaseColumns, TimingColumns};
+use crate::report::tables;
 use crate::report::text::{shortened, slowdown, time};
 use itertools::Itertools;
 use oversub_advice::record::{Profile, ProgramRow};
@@ -17,36 +14,32 @@ const CAPACITY: &str = "Capacity is the GPU memory that the program was allowed,
     its peak with the whole GPU, which counts its framework's cache.";
 
 /// One program, with a line for each kind of memory.
-pub(in crate::report) fn one(gpu: &Section, profile: &Profile) -> Option<Drawing> {
+pub(in crate::report) fn one(gpu: &Section, profile: &Profile) -> Option<Chart> {
     let lines = profile.memories().into_iter().map(|memory| (profile, memory, memory.to_string()));
-    let name = shortened(profile.program, 60);
-    chart(
-        gpu,
-        format!("{name} with less GPU memory"),
-        lines.collect(),
-        profile.resident().is_some(),
-    )
+    let title = format!("{} with less GPU memory", shortened(profile.program, 60));
+    chart(gpu, &title, lines.collect(), profile.resident().is_some())
 }
 
 /// A line for each program, on the first kind of memory that it was measured with.
-pub(super) fn all(gpu: &Section) -> Option<Drawing> {
+pub(super) fn all(gpu: &Section) -> Option<Chart> {
     let lines = gpu.programs().into_iter().take(LINE_COLOURS.len());
     let lines = lines.map(|(profile, memory)| (profile, memory, shortened(profile.program, 40)));
     let lines = Some(lines.collect_vec()).filter(|lines| lines.len() > 1)?;
-    chart(gpu, "Real programs with less GPU memory than they need".to_owned(), lines, true)
+    chart(gpu, "Real programs with less GPU memory than they need", lines, true)
 }
 
 fn chart(
     gpu: &Section,
-    title: String,
+    title: &str,
     lines: Vec<(&Profile, GpuMemory, String)>,
     as_slowdown: bool,
-) -> Option<Drawing> {
+) -> Option<Chart> {
     let is_one_program = lines.iter().map(|line| line.0.program).all_equal();
-    let (mut curves, mut drawn, mut absences, mut readings) = (vec![], vec![], vec![], vec![]);
+    let (up, words): (_, fn(f64) -> String) =
+        if as_slowdown { (scales::SLOWDOWN, slowdown) } else { (scales::TIME, time) };
+    let (mut curves, mut drawn, mut absences) = (vec![], vec![], vec![]);
     for ((profile, memory, name), colour) in lines.iter().zip(LINE_COLOURS) {
         let unit = profile.resident().filter(|_| as_slowdown).map_or(1.0, |it| it.median);
-        let words = |y| if as_slowdown { slowdown(y) } else { time(y) };
         let rows = (0..).zip(&profile.rows).filter(|(_, row)| row.memory == *memory);
         let ratio =
             |row: &ProgramRow| row.capacity_bytes.map_or(Some(1.0), |_| row.oversubscription());
@@ -66,8 +59,6 @@ fn chart(
         let Some(last) = profile.curve(*memory).last().and(segments.concat().pop()) else {
             continue;
         };
-        readings
-            .extend(segments.iter().flatten().map(|it| (it.x, format!("{name}: {}", words(it.y)))));
         let peak = profile.peak().map(|peak| format!("needs {}", Bytes(peak))).unwrap_or_default();
         let details = match is_one_program {
             true => Vec::new(),
@@ -75,16 +66,13 @@ fn chart(
         };
         let label = Some(Label { name: format!("{} {name}", words(last.y)), details });
         let strategy = profile.curve(*memory).first()?.strategy();
-        curves.push(Curve { strategy, segments, colour, label });
+        curves.push((name.clone(), Curve { strategy, segments, colour, label }));
         drawn.push(*profile);
     }
     let first = *drawn.first()?;
-    let up = if as_slowdown { scales::SLOWDOWN } else { scales::TIME };
-    let mut plot = Lines::new([scales::RATIO, up], curves);
     let failed_at = absences.iter().flat_map(|absence| absence.places.iter().copied());
-    let across = plot.x.and(&Axis::new(scales::RATIO, failed_at.chain([1.0])));
-    plot.x = across.ticked_at(&[1.0, 1.1, 1.25, 1.5, 2.0]);
-    (plot.absences, plot.readings) = (absences, caption::readings_by_ratio(readings.into_iter()));
+    let mut plot = labelled::lines(curves, up, words, failed_at.chain([1.0]));
+    plot.absences = absences;
 
     let peak = first.peak().filter(|_| is_one_program).map(|it| format!(" · needs {}", Bytes(it)));
     let whole = drawn.iter().filter(|it| it.is_whole_command()).count();
@@ -94,20 +82,13 @@ fn chart(
         _ => "Some times are of the whole command, start-up included.",
     };
     let unknown = if as_slowdown { "" } else { " Its time if it fitted was not measured." };
-    let mut drawing = Drawing::new(Chart {
-        path: "programs".to_owned(),
-        title,
-        subject: vec![
-            (Tone::Plain, gpu.title() + &peak.unwrap_or_default()),
-            (Tone::Muted, format!("{timed}{unknown}")),
-        ],
-        notes: vec![CAPACITY.to_owned()],
-        ..Chart::default()
+    let subject = vec![
+        (Tone::Plain, gpu.title() + &peak.unwrap_or_default()),
+        (Tone::Muted, format!("{timed}{unknown}")),
+    ];
+    let mut chart = Chart::new("programs", title, subject, CAPACITY);
+    chart.add(Panel::of_lines(plot), |line, _, index| {
+        Some(tables::program(gpu, drawn[line].run, drawn[line].rows[index as usize]))
     });
-    drawing.add(Panel::new(String::new(), Form::Lines(Box::new(plot))), |line, _, index| {
-        let (run, row) = (drawn[line].run, drawn[line].rows[index as usize]);
-        let timing = TimingColumns { data: "", samples: row.samples };
-        Some((timing, CaseColumns::of_program(gpu, run, row)))
-    });
-    Some(drawing)
+    Some(chart)
 }

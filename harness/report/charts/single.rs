@@ -1,9 +1,8 @@
 //! One size of a series, as bars.
 
+use super::caption;
 use super::curves::View;
-use super::drawing::Drawing;
-use super::{caption, scales};
-use crate::report::draw::{Axis, Bar, Bars, Fill, Form, Lane, Panel, Scale, Spacing, Tone};
+use crate::report::draw::{Axis, Bar, Bars, Chart, Fill, Form, Lane, Panel, Scale, Spacing, Tone};
 use crate::report::findings::Findings;
 use crate::report::outcome::{self, Amount};
 use crate::report::section::Section;
@@ -16,7 +15,7 @@ pub(super) fn chart(
     findings: &Findings,
     point: &Point,
     view: View,
-) -> Option<Drawing> {
+) -> Option<Chart> {
     let amount = if view == View::Throughput { Some(Amount::of(point)?) } else { None };
     let value = |seconds: f64| amount.map_or(seconds, |amount| amount.rate(seconds));
     let words = |seconds| amount.map_or_else(|| time(seconds), |it| it.rate_in_words(seconds, 3));
@@ -32,7 +31,7 @@ pub(super) fn chart(
             let times = findings.slowdown(strategy, point)?;
             (times, None, format!("{} slower", slowdown(times)))
         } else {
-            let share = outcome::share(cell, outcome::floor_of);
+            let share = outcome::share(cell);
             let share = share.map(|share| format!(", {} of {limit_name}", percent(share)));
             let spread = time.interval.map(|(a, b)| (value(a), value(b)));
             (value(time.median), spread, words(time.median) + &share.unwrap_or_default())
@@ -51,12 +50,7 @@ pub(super) fn chart(
     let floor = outcome::floor(point).filter(|_| view != View::Slowdown);
     let limit = floor.map(|floor| (value(floor), limit_name, words(floor)));
     ends.extend(limit.as_ref().map(|limit| limit.0));
-    let (name, title, scale) = match amount {
-        Some(Amount::Teraflops(_)) => ("tflops", "Throughput", scales::TFLOPS),
-        Some(Amount::Gigabytes(_)) => ("bandwidth", "Bandwidth", scales::BANDWIDTH),
-        None if view == View::Slowdown => ("slowdown", "Slowdown", scales::SLOWDOWN),
-        None => ("time", "Time", scales::TIME),
-    };
+    let (name, title, scale) = view.describe(caption::timed(findings), amount);
     let are_merged = limit.is_some() && point.cells.values().any(|cell| cell.origins.len() > 1);
     let notes = [
         Some(if view == View::Slowdown { caption::SLOWDOWN } else { caption::spread(findings) }),
@@ -66,6 +60,5 @@ pub(super) fn chart(
     let note = Vec::from_iter(notes.into_iter().flatten()).join(" ");
     let axis = Axis::new(Scale { spacing: Spacing::FromZero, ..scale }, ends);
     let panel = Panel::new(outcome::size(point), Form::Bars(Bars { axis, lanes, limit }));
-    let title = format!("{title} of {}", caption::timed(findings));
     Some(caption::around([panel], (gpu, findings), [name, &title, &note]))
 }

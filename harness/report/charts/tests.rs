@@ -1,6 +1,6 @@
 use super::*;
-use crate::report::draw::{Chart, Form, Layout, Lines};
-use crate::report::{Options, Size, section};
+use crate::report::draw::{Form, Layout, Lines, Size};
+use crate::report::{Options, section};
 use Strategy::{Device, Managed, Pinned, Streamed, ZeroCopy};
 use oversub_advice::record::{Machine, Run, Source};
 use oversub_model::{Case, Dtype, Figure, Row, Shape, Status, Strategy, Workload};
@@ -20,8 +20,7 @@ fn charts_of(machine: Machine, rows: Vec<Row>) -> Vec<Chart> {
     let sections = section::all(&runs, &Options::default());
     of_series(&sections[0], &sections[0].series[0])
         .into_iter()
-        .chain(across_gpus::all(&sections).filter(|it| it.chart.path == "winners"))
-        .map(|it| it.chart)
+        .chain(across_gpus::all(&sections).into_iter().filter(|it| it.path == "winners"))
         .collect()
 }
 

@@ -20,17 +20,21 @@ pub(super) type Pixel = (i32, i32);
 
 /// A size, weight and colour of text.
 #[derive(Clone, Copy)]
-pub(super) struct Type(i32, FontStyle, Tone);
+pub(super) struct Type(i32, FontStyle, RGBColor);
 
 impl Type {
-    pub const TITLE: Self = Self(32, FontStyle::Bold, Tone::Plain);
-    pub const STRONG: Self = Self(26, FontStyle::Bold, Tone::Plain);
-    pub const LABEL: Self = Self(24, FontStyle::Bold, Tone::Plain);
-    pub const BODY: Self = Self(24, FontStyle::Normal, Tone::Plain);
-    pub const NOTE: Self = Self(22, FontStyle::Normal, Tone::Muted);
+    pub const TITLE: Self = Self(32, FontStyle::Bold, Tone::Plain.colour());
+    pub const STRONG: Self = Self(26, FontStyle::Bold, Tone::Plain.colour());
+    pub const LABEL: Self = Self(24, FontStyle::Bold, Tone::Plain.colour());
+    pub const BODY: Self = Self(24, FontStyle::Normal, Tone::Plain.colour());
+    pub const NOTE: Self = Self(22, FontStyle::Normal, Tone::Muted.colour());
 
     pub const fn toned(self, tone: Tone) -> Self {
-        Self(self.0, self.1, tone)
+        self.coloured(tone.colour())
+    }
+
+    pub const fn coloured(self, colour: RGBColor) -> Self {
+        Self(self.0, self.1, colour)
     }
 
     fn font(self) -> FontDesc<'static> {
@@ -138,13 +142,7 @@ impl<'a> Canvas<'a> {
 
     /// Text centred on `at` vertically.
     pub fn text(&self, text: &str, at: Pixel, anchor: HPos, kind: Type) {
-        let colour = kind.2.colour();
-        let style = kind.font().color(&colour).pos(Pos::new(anchor, VPos::Center));
-        self.draw(&Text::new(text, (at.0, at.1 + 1), style))
-    }
-
-    pub fn coloured_text(&self, text: &str, at: Pixel, kind: Type, colour: RGBColor) {
-        let style = kind.font().color(&colour).pos(Pos::new(HPos::Left, VPos::Center));
+        let style = kind.font().color(&kind.2).pos(Pos::new(anchor, VPos::Center));
         self.draw(&Text::new(text, (at.0, at.1 + 1), style))
     }
 

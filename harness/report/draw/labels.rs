@@ -47,7 +47,7 @@ pub(super) fn draw(
         // A long leader would read as more of the line, so one that stops short is named there.
         let left = LEADER + if right - x > 2 * LEADER { x } else { right };
         canvas.line([(x + 14, y), (left - 8, height)], rgb(colour), 1);
-        canvas.coloured_text(&name, (left, height), Type::LABEL, rgb(colour));
+        canvas.text(&name, (left, height), HPos::Left, Type::LABEL.coloured(rgb(colour)));
         canvas.text(&detail, (left, height + 26), HPos::Left, Type::NOTE);
     }
 }

@@ -1,6 +1,6 @@
 //! Curves against size, with crossovers above them and what has no figure below them.
 
-use super::axis::{Axis, Scale};
+use super::axis::Axis;
 use super::canvas::{Canvas, Pixel, Swatch, Type};
 use super::labels::{self, Label};
 use super::style::{GRID, SHADE, Tone, rgb};
@@ -39,6 +39,12 @@ pub(in crate::report) struct Curve {
     pub label: Option<Label>,
 }
 
+impl Curve {
+    pub fn dots(&self) -> impl Iterator<Item = &Dot> + Clone {
+        self.segments.iter().flatten()
+    }
+}
+
 pub(in crate::report) struct Bracket {
     pub from: f64,
     pub to: f64,
@@ -72,15 +78,6 @@ pub(in crate::report) struct Lines {
 }
 
 impl Lines {
-    /// Curves alone, with axes that hold them.
-    pub fn new([across, up]: [Scale; 2], curves: Vec<Curve>) -> Self {
-        let dots = curves.iter().flat_map(|curve| &curve.segments).flatten();
-        let x = Axis::new(across, dots.clone().map(|dot| dot.x));
-        let y = Axis::new(up, dots.flat_map(Dot::reach));
-        let (limit, capacity, brackets, absences, readings) = Default::default();
-        Self { x, y, curves, limit, capacity, brackets, absences, readings }
-    }
-
     pub(super) fn legend(&self) -> Vec<(Swatch, String)> {
         let marker = |curve: &Curve| (Swatch::Marker(curve.strategy), curve.strategy.to_string());
         let limit = self.limit.0.first().map(|_| {

@@ -34,6 +34,8 @@ pub(super) struct Chart {
     pub notes: Vec<String>,
     /// Whose figures the panels show.
     pub credits: Vec<String>,
+    /// What the panels plot, as rows of `figures.csv`.
+    pub points: Vec<serde_json::Value>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +47,7 @@ pub(super) struct Layout {
 
 pub(super) struct Panel {
     pub title: String,
-    pub detail: (Tone, String),
+    pub detail: String,
     pub form: Form,
     /// What its figures must not be read without. It is drawn under it, in every layout.
     pub caveat: String,
@@ -53,7 +55,11 @@ pub(super) struct Panel {
 
 impl Panel {
     pub fn new(title: String, form: Form) -> Self {
-        Self { title, detail: (Tone::Muted, String::new()), form, caveat: String::new() }
+        Self { title, detail: String::new(), form, caveat: String::new() }
+    }
+
+    pub fn of_lines(lines: Lines) -> Self {
+        Self::new(String::new(), Form::Lines(Box::new(lines)))
     }
 }
 
@@ -63,6 +69,11 @@ pub(super) enum Form {
 }
 
 impl Chart {
+    pub fn new(path: &str, title: &str, subject: Vec<(Tone, String)>, note: &str) -> Self {
+        let (path, title, notes) = (path.to_owned(), title.to_owned(), vec![note.to_owned()]);
+        Self { path, title, subject, notes, ..Self::default() }
+    }
+
     /// Its plots grow or shrink to fill a given height. One that its text cannot fit is exceeded.
     pub fn svg(&self, layout: Layout) -> Svg {
         let Some(wanted) = layout.size.height else { return self.draw(layout, 0) };
@@ -123,7 +134,7 @@ impl Chart {
             };
             in_each_column(&|panel, canvas| {
                 canvas.paragraph(&panel.title, Type::STRONG);
-                canvas.paragraph(&panel.detail.1, Type::NOTE.toned(panel.detail.0));
+                canvas.paragraph(&panel.detail, Type::NOTE);
             });
             in_each_column(&|panel, canvas| {
                 match &panel.form {

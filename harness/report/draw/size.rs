@@ -1,5 +1,6 @@
 //! The size of a chart, as a paper's author gives it.
 
+use oversub_model::named::regex;
 use std::str::FromStr;
 
 /// In CSS pixels, of which an inch has 96. Text keeps its size, about 9 points, at any of them.
@@ -22,31 +23,28 @@ impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        const PIXELS: [(&str, f64); 6] = [
-            ("", 1.0),
-            ("px", 1.0),
-            ("in", 96.0),
-            ("cm", 96.0 / 2.54),
-            ("mm", 96.0 / 25.4),
-            ("pt", 96.0 / 72.0),
-        ];
         let unreadable = || "write a width, or a width and a height: 3.3in, 85x70mm or 760px";
-        let side = regex_lite::Regex::new(r"^\s*([\d.]+)\s*(px|in|cm|mm|pt|)\s*(?:[x×](.*))?$");
-        let (side, text) = (side.map_err(|error| error.to_string())?, text.to_lowercase());
-        let width = side.captures(&text).ok_or_else(unreadable)?;
-        let height = width.get(3).map(|rest| {
-            side.captures(rest.as_str()).filter(|it| it.get(3).is_none()).ok_or_else(unreadable)
-        });
-        let height = height.transpose()?;
-        let pixels = |side: &regex_lite::Captures| {
-            // In `85x70mm` the unit is that of both sides.
-            let units = [Some(side), height.as_ref(), Some(&width)].into_iter().flatten();
-            let unit = units.map(|it| &it[2]).find(|unit| !unit.is_empty()).unwrap_or_default();
-            let scale = PIXELS.iter().find(|(name, _)| *name == unit).map_or(1.0, |it| it.1);
-            Ok::<_, &str>((side[1].parse::<f64>().map_err(|_| unreadable())? * scale).round() as i32)
+        let sides =
+            regex!(r"^([\d.]+) *(px|in|cm|mm|pt|)(?: *[x×] *([\d.]+) *(px|in|cm|mm|pt|))?$");
+        let text = text.trim().to_lowercase();
+        let parts = sides.captures(&text).ok_or_else(unreadable)?;
+        // In `85x70mm` the unit is that of both sides.
+        let pixels = |at: usize| {
+            let mut units =
+                [at + 1, 4, 2].into_iter().filter_map(|at| Some(parts.get(at)?.as_str()));
+            let scale = match units.find(|unit| !unit.is_empty()) {
+                Some("in") => 96.0,
+                Some("cm") => 96.0 / 2.54,
+                Some("mm") => 96.0 / 25.4,
+                Some("pt") => 96.0 / 72.0,
+                _ => 1.0,
+            };
+            parts[at]
+                .parse()
+                .map(|length: f64| (length * scale).round() as i32)
+                .map_err(|_| unreadable())
         };
-        let size =
-            Self { width: pixels(&width)?, height: height.as_ref().map(pixels).transpose()? };
+        let size = Self { width: pixels(1)?, height: parts.get(3).map(|_| pixels(3)).transpose()? };
         match (240..=4000).contains(&size.width) && size.height <= Some(4000) {
             true => Ok(size),
             false => Err("a chart is 240 to 4000 px wide (2.5 to 41 in), and no taller".to_owned()),

@@ -7,7 +7,8 @@ mod marks;
 mod sources;
 mod tables;
 
-use super::charts::{Drawing, Place};
+use super::charts::Place;
+use super::draw::Chart;
 use super::section::Section;
 use super::{answer, outcome};
 use figure::figure;
@@ -18,10 +19,10 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 /// Nothing may be fetched, whatever a run's text holds.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
-pub(super) fn render(sections: &[Section], charts: &[(Option<Place>, Drawing)]) -> String {
+pub(super) fn render(sections: &[Section], charts: &[(Option<Place>, Chart)]) -> String {
     let figures = |wanted: Place| {
         let placed = charts.iter().filter(|(place, _)| *place == Some(wanted));
-        placed.map(|(_, drawing)| figure(drawing)).collect_vec()
+        placed.map(|(_, chart)| figure(chart)).collect_vec()
     };
     let page = html! {
         (DOCTYPE)

@@ -46,18 +46,12 @@ fn times(findings: &Findings, heading: &str, cost: Cost, is_charted: bool) -> Ma
         Some(cost.of(&times).median)
     };
     let points = &findings.series.points;
-    if !is_charted
-        && !points.iter().flat_map(|at| at.cells.values()).any(|it| seconds(it).is_some())
-    {
+    if !is_charted && !findings.cells().any(|cell| seconds(cell).is_some()) {
         return html! {};
     }
     let (untried, ranking) = (findings.never_measured(), Ranking::new(&findings.series, cost));
-    let strategies = findings
-        .series
-        .strategies()
-        .into_iter()
-        .filter(|it| !untried.contains_key(it))
-        .collect_vec();
+    let mut strategies = findings.series.strategies();
+    strategies.retain(|strategy| !untried.contains_key(strategy));
     let has_floor = is_charted && points.iter().any(|point| outcome::floor(point).is_some());
     let entry = |point: &Point, cell: &Cell| match seconds(cell) {
         Some(seconds) => {

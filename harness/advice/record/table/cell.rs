@@ -121,20 +121,30 @@ impl Record<'_> {
         if fits { Ok(case) } else { Err(self.refuse("bytes", "above the limit of 1 TiB")) }
     }
 
-    /// A time in seconds, from a cell that may repeat its column's unit.
-    pub fn time(&self, column: &str, min: Min, unit: Unit) -> Result<Option<f64>> {
+    /// A time in seconds. Its cell may repeat the column's `unit`, or be the only one to give any.
+    pub fn time(&self, column: &str, min: Min, unit: Option<Unit>) -> Result<Option<f64>> {
         let Some(text) = self.value(column) else { return Ok(None) };
         if self.may_be_split_at_its_comma(column) {
             let why = "and the row has a cell too many: write decimals with a point";
             return Err(self.refuse(column, why));
         }
         let number = text.trim_end_matches(char::is_alphabetic);
-        let has_unit = number.len() < text.len() && text[number.len()..].parse() == Ok(unit);
-        let digits = if has_unit { number.trim_end() } else { text };
-        let value = self.number(column, digits, min, |_| true)?;
+        let value = self.number(column, number.trim_end(), min, |_| true)?;
+        let refuse = |why: &str| Err(self.refuse(column, why));
+        let unit =
+            match (Some(&text[number.len()..]).filter(|it| !it.is_empty()).map(str::parse), unit) {
+                (None, None) => {
+                    return refuse("and its heading gives no unit: add --unit s, ms, us or ns");
+                }
+                (Some(Err(_)), _) => return refuse("not a number of s, ms, us or ns"),
+                (Some(Ok(own)), Some(unit)) if own != unit => {
+                    return refuse(&format!("but its column is in {unit}"));
+                }
+                (Some(Ok(unit)), _) | (None, Some(unit)) => unit,
+            };
         match unit.to_seconds(value) {
             None if min == Min::Zero && value < 1.0 => Ok(Some(0.0)),
-            None => Err(self.refuse(column, "outside the limits of a time (1e-12 to 1e7 seconds)")),
+            None => refuse("outside the limits of a time (1e-12 to 1e7 seconds)"),
             seconds => Ok(seconds),
         }
     }

@@ -47,7 +47,9 @@ impl Record<'_> {
                 Some(self.number(column, text, Min::AboveZero, |_| true)?.into())
             }
             ("bytes" | "capacity_bytes", _) => self.whole(column, Min::AboveZero)?.map(Into::into),
-            _ if column.ends_with("_s") => self.time(column, Min::Zero, Unit::S)?.map(Into::into),
+            _ if column.ends_with("_s") => {
+                self.time(column, Min::Zero, Some(Unit::S))?.map(Into::into)
+            }
             _ => self.whole(column, Min::Zero)?.map(Into::into),
         })
     }

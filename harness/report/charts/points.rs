@@ -1,34 +1,22 @@
-//! A chart with the points that it plots. Both come from the same panels, so they cannot differ.
+//! Adding a panel to a chart, with its rows of `figures.csv`. Both come from the same dots and bars,
+//! so they cannot differ.
 
 use crate::report::draw::{Chart, Dot, Fill, Form, Panel};
 use crate::report::findings::Findings;
 use crate::report::section::Section;
-use crate::report::tables::{CaseColumns, FigureRow, PlottedColumns, TimingColumns};
+use crate::report::tables::{self, merged};
 use itertools::Itertools;
 use oversub_model::{Status, Strategy};
-
-pub(in crate::report) struct Drawing {
-    pub chart: Chart,
-    points: Vec<FigureRow>,
-}
-
-type Described = Option<(TimingColumns, CaseColumns)>;
+use serde_json::{Value, json};
 
 /// Traffic is counted in a warm pass, whichever time the series is charted by.
 pub(super) fn is_traffic(panel: &Panel) -> bool {
     matches!(&panel.form, Form::Lines(lines) if lines.y.scale.name == super::scales::LINK.name)
 }
 
-impl Drawing {
-    pub(super) fn new(chart: Chart) -> Self {
-        Self { chart, points: Vec::new() }
-    }
-
-    /// Its rows of `figures.csv`.
-    pub fn rows(&self) -> impl Iterator<Item = FigureRow> {
-        self.points.iter().cloned().map(|(plotted, timing, case)| {
-            (PlottedColumns { chart: self.chart.path.clone(), ..plotted }, timing, case)
-        })
+impl Chart {
+    pub(in crate::report) fn rows(&self) -> impl Iterator<Item = Value> {
+        self.points.iter().map(|point| merged([point.clone(), json!({"chart": self.path})]))
     }
 
     /// `series` holds the one that the panel shows, or one for each of its lines or lanes.
@@ -41,14 +29,13 @@ impl Drawing {
             let runs = cell.origins.iter().map(|(run, _)| *run).collect_vec();
             let ran = cell.origins.iter().filter(|(_, row)| row.status == Status::Ok);
             let is_warm = is_traffic || findings.is_warm();
-            let samples = ran.map(|(_, row)| match is_warm {
-                true => row.steady_samples,
-                false => row.samples,
-            });
-            let samples = strategy.and(samples.sum());
-            let mut case = CaseColumns::of_row(gpu, &runs, cell.row);
-            case.ratio = point.ratio();
-            Some((TimingColumns { data: if is_warm { "warm" } else { "cold" }, samples }, case))
+            let samples =
+                ran.map(|(_, row)| if is_warm { row.steady_samples } else { row.samples });
+            let (data, samples) =
+                (if is_warm { "warm" } else { "cold" }, samples.sum::<Option<u64>>());
+            let own =
+                json!({"data": data, "samples": strategy.and(samples), "ratio": point.ratio()});
+            Some(merged([tables::case(gpu, &runs, cell.row), own]))
         })
     }
 
@@ -57,26 +44,28 @@ impl Drawing {
     pub(super) fn add(
         &mut self,
         panel: Panel,
-        describe: impl Fn(usize, Option<Strategy>, u64) -> Described,
+        describe: impl Fn(usize, Option<Strategy>, u64) -> Option<Value>,
     ) {
-        let number = self.chart.panels.len() + 1;
         // A line is a strategy, or else the name of a limit.
-        let mut record = |index, line: Result<_, _>, part, [x_axis, y_axis]: [_; 2], dot: Dot| {
-            let Some((timing, mut case)) = dot.case.and_then(|it| describe(index, line.ok(), it))
-            else {
+        let mut record = |index, line: Result<_, &str>, part, axes: [&str; 2], dot: Dot| {
+            let Some(mut case) = dot.case.and_then(|it| describe(index, line.ok(), it)) else {
                 return;
             };
-            case.strategy = line.err().unwrap_or(case.strategy);
+            if let Err(limit) = line {
+                case["strategy"] = limit.into();
+            }
             let (low, high) = dot.spread.map(|(a, b)| (a.min(b), a.max(b))).unzip();
-            let (chart, panel, Dot { x, y, .. }) = (String::new(), number, dot);
-            let plotted = PlottedColumns { chart, panel, part, x_axis, x, y_axis, y, low, high };
-            self.points.push((plotted, timing, case));
+            let plotted = json!({
+                "panel": self.panels.len() + 1, "part": part, "x_axis": axes[0], "x": dot.x,
+                "y_axis": axes[1], "y": dot.y, "low": low, "high": high,
+            });
+            self.points.push(merged([case, plotted]));
         };
         match &panel.form {
             Form::Lines(lines) => {
                 let axes = [lines.x.scale.name, lines.y.scale.name];
                 for (index, curve) in lines.curves.iter().enumerate() {
-                    for dot in curve.segments.iter().flatten() {
+                    for dot in curve.dots() {
                         record(index, Ok(curve.strategy), "", axes, *dot);
                     }
                 }
@@ -105,6 +94,6 @@ impl Drawing {
                 }
             }
         }
-        self.chart.panels.push(panel);
+        self.panels.push(panel);
     }
 }
