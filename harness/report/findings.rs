@@ -168,16 +168,6 @@ impl<'a> Findings<'a> {
         untried.map(|(strategy, cells)| (strategy, cells[0].row)).collect()
     }
 
-    pub fn describe(&self, (found, above): &(Crossover, Vec<Strategy>)) -> String {
-        let (below, above, key) = (found.below, list(above), self.key());
-        let change = match (found.kind, key.capacity) {
-            (Kind::Speed, _) => format!("overtaken by {above}"),
-            (Kind::Capacity, None) => format!("out of memory; {above} goes on"),
-            (Kind::Capacity, _) => format!("out of memory under the ballast; {above} goes on"),
-        };
-        format!("{}: {below} is {change}", self.span(found.from_n, found.to_n))
-    }
-
     /// A range of sizes: as multiples of capacity under a ballast, where n alone would mislead.
     pub fn span(&self, from_n: u64, to_n: u64) -> String {
         let (key, sizes) = (self.key(), [from_n, to_n].into_iter().dedup());

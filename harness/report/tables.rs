@@ -26,12 +26,8 @@ const RESULT: &[&str] = &[
 
 /// The fields of all these objects. Later ones prevail.
 pub(super) fn merged<const N: usize>(objects: [Value; N]) -> Value {
-    objects
-        .iter()
-        .filter_map(Value::as_object)
-        .flatten()
-        .map(|(name, it)| (name, it.clone()))
-        .collect()
+    let fields = objects.iter().filter_map(Value::as_object).flatten();
+    fields.map(|(name, value)| (name, value.clone())).collect()
 }
 
 /// `runs` are of one GPU and source.
@@ -75,14 +71,16 @@ pub(super) fn all_cases(sections: &[Section]) -> Vec<u8> {
             let result = json!({
                 "status": row.status, "reason": text(&row.reason), "suspect": row.suspect,
                 "allocation": row.setup, "detail": text(&row.detail),
-                "cold": row.first, "cold_samples": row.first.and(row.samples), "cold_floor_s": row.floor_s,
-                "warm": row.steady, "warm_samples": row.steady_samples, "warm_floor_s": row.steady_floor_s,
+                "cold": row.first, "cold_samples": row.first.and(row.samples),
+                "warm": row.steady, "warm_samples": row.steady_samples,
+                "cold_floor_s": row.floor_s, "warm_floor_s": row.steady_floor_s,
                 "link_in_bytes": row.link_in_bytes, "link_out_bytes": row.link_out_bytes,
             });
             [case(gpu, &[run], row), result]
         });
         let programs = run.programs.iter().map(move |row| {
-            let result = json!({"reason": text(&row.reason), "warm": row.time, "warm_samples": row.samples});
+            let reason = text(&row.reason);
+            let result = json!({"reason": reason, "warm": row.time, "warm_samples": row.samples});
             [program(gpu, run, row), result]
         });
         let name = json!({"run": shortened(&run.name, LONGEST_CELL)});

@@ -153,7 +153,7 @@ fn the_same_runs_give_the_same_files_wherever_they_are() {
     for expected in ["Managed memory as the default: not measured.", "policy off", "index.html"] {
         assert!(said.contains(expected), "{expected} in {said}");
     }
-    assert!(page(one.path()).contains("n = 64–256: zero-copy is overtaken by pinned"));
+    assert!(page(one.path()).contains("zero-copy → pinned: 64–256"));
 
     summary(other.path());
     let files = written(one.path());
