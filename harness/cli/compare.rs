@@ -6,6 +6,7 @@ use super::text::table;
 use super::{console, runs};
 use crate::report::text::time;
 use crate::sweep::plan;
+use itertools::Itertools;
 use oversub_advice::compare::{self, Change, Difference, Mismatch, ProgramDifference};
 use oversub_advice::record::Run;
 use oversub_model::{Bytes, Case, Status};
@@ -62,7 +63,7 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
         let side = if pair.sides[0].is_empty() { "new" } else { "old" };
         console::note(format_args!("only the {side} side has runs of {}", pair.gpu));
     }
-    let (mut all, mut sections) = (Vec::new(), Vec::new());
+    let (mut all, mut sections, mut found) = (Vec::new(), Vec::new(), BTreeSet::new());
     for pair in &pairs {
         let threshold = args.threshold.map_or(pair.usual_threshold(), |percent| percent / 100.0);
         let refuse = |why| bad_input(format!("{}: {why}", pair.gpu));
@@ -83,11 +84,8 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
         if args.json && !head.is_empty() {
             console::note(&head);
         }
-        sections.extend(
-            [head, text(&cases), programs_text(&programs)]
-                .into_iter()
-                .filter(|text| !text.is_empty()),
-        );
+        sections.extend([head, text(&cases), programs_text(&programs)]);
+        found.extend(cases.iter().map(|it| it.change).chain(programs.iter().map(|it| it.change)));
         all.extend(
             cases.into_iter().map(Entry::Case).chain(programs.into_iter().map(Entry::Program)),
         );
@@ -95,53 +93,35 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
     if args.json {
         console::print_json(&all)?;
     } else {
-        console::print(sections.join("\n\n"))?;
+        console::print(sections.iter().filter(|text| !text.is_empty()).join("\n\n"))?;
     }
-    let has = |change| {
-        all.iter().any(|entry| match entry {
-            Entry::Case(case) => case.change == change,
-            Entry::Program(program) => program.change == change,
-        })
-    };
-    if (old.len(), new.len()) == (1, 1) && has(Change::Slower) {
+    if (old.len(), new.len()) == (1, 1) && found.contains(&Change::Slower) {
         console::note(
             "one run a side cannot show how much runs differ by chance: \
              repeat each into a folder, and compare the folders",
         );
     }
-    let mut failed = [Change::Broke, Change::Slower, Change::Larger].into_iter().any(has);
-    for (side, run) in [("old", &old), ("new", &new)]
-        .into_iter()
-        .flat_map(|(side, runs)| runs.iter().map(move |run| (side, run)))
-    {
-        if let count @ 1.. = missing_cases(run) {
-            console::error(format_args!(
-                "the {side} run {} did not finish: {count} of its cases have no row; continue it with `oversub run --resume`",
-                run.name
-            ));
-            failed = true;
-        }
-        if run.programs.iter().any(|row| row.status == Status::Skipped) {
-            console::error(format_args!(
-                "the {side} profile {} did not finish; continue it with `oversub profile --resume`",
-                run.name
-            ));
-            failed = true;
-        }
-    }
+    let sides = old.iter().map(|run| ("old", run)).chain(new.iter().map(|run| ("new", run)));
+    let unfinished =
+        sides.filter_map(|(side, run)| Some(format!("the {side} {}", unfinished(run)?)));
+    let failed = unfinished.inspect(|why| console::error(why)).count() > 0
+        || [Change::Broke, Change::Slower, Change::Larger].iter().any(|it| found.contains(it));
     Ok(if failed { Exit::Failed } else { Exit::Done })
 }
 
-/// How many cases of its plan a run never came to. Those that the budget skipped have a row.
-fn missing_cases(Run { machine, rows, .. }: &Run) -> usize {
-    let Some((settings, free)) = machine.settings.as_ref().zip(machine.free_bytes) else {
-        return 0;
-    };
+/// What a run never came to, if anything. Cases that the budget skipped have a row.
+fn unfinished(Run { name, machine, rows, programs, .. }: &Run) -> Option<String> {
+    if programs.iter().any(|row| row.status == Status::Skipped) {
+        return Some(format!(
+            "profile {name} did not finish; continue it with `oversub profile --resume`"
+        ));
+    }
     let stored = BTreeSet::from_iter(rows.iter().map(|row| row.case));
-    plan::cases(settings, machine.workload, free)
-        .iter()
-        .filter(|case| !stored.contains(case))
-        .count()
+    let planned = plan::cases(machine.settings.as_ref()?, machine.workload, machine.free_bytes?);
+    let count = planned.iter().filter(|case| !stored.contains(case)).count();
+    let advice = "continue it with `oversub run --resume`";
+    (count > 0)
+        .then(|| format!("run {name} did not finish: {count} of its cases have no row; {advice}"))
 }
 
 /// The cases that changed or may have, and a count of all.
@@ -168,11 +148,7 @@ fn row(case: &Difference) -> [String; 6] {
     [
         case.change.to_string(),
         case.strategy.to_string(),
-        if case.workload.has_rows() {
-            Bytes(whole.bytes()).to_string()
-        } else {
-            case.shape.to_string()
-        },
+        if case.workload.has_rows() { whole.size() } else { case.shape.to_string() },
         side(case.old_s, case.old_status),
         side(case.new_s, case.new_status),
         growth(case.ratio),

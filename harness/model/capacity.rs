@@ -16,17 +16,30 @@ pub struct Oversubscription {
     overflow: Overflow,
 }
 
-/// What becomes of a device allocation past capacity.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// What becomes of an allocation past capacity. Its `Display` ends the warning.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 enum Overflow {
+    #[error(
+        "Device allocations will fail and managed memory may thrash or hang the GPU. \
+         `oversub exec -- COMMAND` runs a program with the excess in host memory."
+    )]
     Fails,
-    /// Windows' driver, which WSL uses too, moves it to the host.
+    #[error(
+        "On Windows and WSL device memory may spill to the host, slowly, and little can be \
+         pinned: use less data, or free some GPU memory."
+    )]
     Spills,
-    /// The GPU's memory is the host's.
+    #[error(
+        "This GPU's memory is the host's, with the page cache counted as free, so the excess \
+         has nowhere to go: use less data, or free some memory."
+    )]
     NoOtherMemory,
-    /// A benchmark is there to find out.
+    #[error("The benchmark now measures what that costs; expect out-of-memory rows.")]
     Measured,
-    /// It is managed memory, in a program that `exec` is already running.
+    #[error(
+        "Managed memory now pages, which may thrash or hang the GPU: use less of it, or free \
+         some GPU memory."
+    )]
     Pages,
 }
 
@@ -99,27 +112,7 @@ impl fmt::Display for Oversubscription {
                 Bytes(on_host)
             );
         }
-        f.write_str(match self.overflow {
-            Overflow::Fails => {
-                ". Device allocations will fail and managed memory may thrash or hang the GPU. \
-                 `oversub exec -- COMMAND` runs a program with the excess in host memory."
-            }
-            Overflow::Pages => {
-                ". Managed memory now pages, which may thrash or hang the GPU: use less of it, or \
-                 free some GPU memory."
-            }
-            Overflow::Spills => {
-                ". On Windows and WSL device memory may spill to the host, slowly, and little \
-                 can be pinned: use less data, or free some GPU memory."
-            }
-            Overflow::Measured => {
-                ". The benchmark now measures what that costs; expect out-of-memory rows."
-            }
-            Overflow::NoOtherMemory => {
-                ". This GPU's memory is the host's, with the page cache counted as free, so the \
-                 excess has nowhere to go: use less data, or free some memory."
-            }
-        })
+        write!(f, ". {}", self.overflow)
     }
 }
 

@@ -7,7 +7,7 @@ use super::plan::{Plan, Point};
 use crate::sweep::{self, Gate};
 use anyhow::Context;
 use oversub_advice::record::text::quoted;
-use oversub_advice::record::{ProfileWriter, ProgramSample, read_at_most};
+use oversub_advice::record::{ProgramSample, Writer, read_at_most};
 use oversub_model::{GpuMemory, Status, in_nanoseconds};
 use oversub_runtime::heap::Summary;
 use signal_hook::consts::SIGKILL;
@@ -31,7 +31,7 @@ pub(crate) struct Profiler<'a> {
     pub command: &'a [OsString],
     pub patterns: Patterns,
     pub plan: Plan,
-    pub writer: ProfileWriter,
+    pub writer: Writer,
     pub device: usize,
     pub gate: Gate,
 }
@@ -55,7 +55,7 @@ impl Profiler<'_> {
     }
 
     pub fn save(&mut self) -> anyhow::Result<()> {
-        Ok(self.writer.save(&self.plan.samples, &self.plan.rows())?)
+        Ok(self.writer.save_profile(&self.plan.samples, &self.plan.rows())?)
     }
 
     /// Where a run's `stdout`, `stderr` or `summary` is kept.

@@ -290,6 +290,6 @@ impl Sweep<'_> {
 
     fn edit_machine(&mut self, edit: impl FnOnce(&mut Machine)) -> anyhow::Result<()> {
         edit(&mut self.run.machine);
-        Ok(self.writer.rewrite_machine(&self.run.machine)?)
+        Ok(self.run.machine.write(&self.writer.dir)?)
     }
 }

@@ -16,8 +16,11 @@ pub fn is_archive(path: &Path) -> bool {
     (name.ends_with(".gz") || name.ends_with(".tgz")) && path.is_file()
 }
 
-/// The files of the runs in an archive, by paths that are relative and never lead upwards.
-pub fn unpack(path: &Path) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
+/// A run's files, by name.
+pub type Files = BTreeMap<&'static str, Vec<u8>>;
+
+/// The runs in an archive, by folders that are relative and never lead upwards.
+pub fn unpack(path: &Path) -> Result<BTreeMap<PathBuf, Files>> {
     let file = File::open(path).map_err(Error::reading(path))?;
     let mut unpacked = flate2::read::MultiGzDecoder::new(file).take(LARGEST_UNPACKED);
     // The checksum comes after the last file.
@@ -33,8 +36,8 @@ pub fn unpack(path: &Path) -> Result<BTreeMap<PathBuf, Vec<u8>>> {
     })
 }
 
-fn run_files(tar: impl Read) -> io::Result<BTreeMap<PathBuf, Vec<u8>>> {
-    let mut files = BTreeMap::new();
+fn run_files(tar: impl Read) -> io::Result<BTreeMap<PathBuf, Files>> {
+    let mut runs = BTreeMap::<_, Files>::new();
     for (count, entry) in tar::Archive::new(tar).entries()?.enumerate() {
         if count == MOST_ENTRIES {
             return Err(io::Error::other(format!("it has over {MOST_ENTRIES} entries")));
@@ -42,13 +45,15 @@ fn run_files(tar: impl Read) -> io::Result<BTreeMap<PathBuf, Vec<u8>>> {
         let mut entry = entry?;
         let is_name = |part: &Component| matches!(part, Component::Normal(_));
         let path: PathBuf = entry.path()?.components().filter(is_name).collect();
-        let is_wanted =
-            [machine::FILE, cases::FILE, samples::FILE].iter().any(|it| path.ends_with(it));
-        if is_wanted && entry.header().entry_type().is_file() {
+        let name =
+            [machine::FILE, cases::FILE, samples::FILE].into_iter().find(|it| path.ends_with(it));
+        if let (Some(name), Some(folder)) = (name, path.parent())
+            && entry.header().entry_type().is_file()
+        {
             let mut bytes = Vec::new();
             entry.read_to_end(&mut bytes)?;
-            files.insert(path, bytes);
+            runs.entry(folder.to_owned()).or_default().insert(name, bytes);
         }
     }
-    Ok(files)
+    Ok(runs)
 }

@@ -7,7 +7,6 @@ use super::text::{decode, quoted};
 use oversub_model::{Case, Figure, Row, Shape, Status, Stop, Workload};
 use serde_json::json;
 use std::collections::HashMap;
-use std::hash::Hash;
 
 pub(crate) const FILE: &str = "cases.csv";
 pub(super) const LARGEST_FILE: u64 = 16 << 20;
@@ -91,8 +90,9 @@ pub fn parse(bytes: &[u8], workload: Workload) -> Result<Cases> {
     let names = [COLUMNS, program::COLUMNS].concat();
     let columns = Columns { names: &names, required: REQUIRED };
     let table = Table::parse(&text, &columns)?;
-    let (mut cases, mut places) = (Cases::default(), HashMap::new());
-    let mut program_places = HashMap::new();
+    // A row that comes again is dropped if it is the same, and otherwise refused.
+    let (mut cases, mut places, mut program_places) =
+        (Cases::default(), HashMap::new(), HashMap::new());
     for record in table.records() {
         let record = record?;
         let is_program = program::is_program(&record);
@@ -109,45 +109,39 @@ pub fn parse(bytes: &[u8], workload: Workload) -> Result<Cases> {
         columns.retain(|column| is_ok || !MEASURED.contains(column));
         let mut check =
             |column, figure: &mut _| check_figure(&record, column, figure, &mut cases.left_out);
-        let repeated = if is_program {
+        let refuse = |case: String| {
+            let advice = "a run holds each case once, so put repeats in runs of their own";
+            Err(record.bad(format!("a second row for {case}: {advice}")))
+        };
+        if is_program {
             let mut row = program::row(&record, &columns)?;
             check("steady_s", &mut row.time)?;
             let key =
                 (row.program.clone(), row.memory, row.capacity_bytes, row.ratio.map(f64::to_bits));
-            add_once(&mut cases.programs, &mut program_places, key, row).map(|row| {
-                format!("{} in {} memory at one capacity", quoted(&row.program), row.memory)
-            })
+            match cases.programs.get(*program_places.entry(key).or_insert(cases.programs.len())) {
+                None => cases.programs.push(row),
+                Some(earlier) if *earlier == row => {}
+                _ => {
+                    return refuse(format!(
+                        "{} in {} memory at one capacity",
+                        quoted(&row.program),
+                        row.memory
+                    ));
+                }
+            }
         } else {
             let mut row = row(&record, &columns, workload)?;
             check("setup_s", &mut row.setup)?;
             check("first_s", &mut row.first)?;
             check("steady_s", &mut row.steady)?;
-            let Case { strategy, dtype, shape, .. } = row.case;
-            add_once(&mut cases.rows, &mut places, row.case, row)
-                .map(|_| format!("{strategy} in {dtype} at size {shape}"))
-        };
-        if let Some(case) = repeated {
-            let advice = "a run holds each case once, so put repeats in runs of their own";
-            return Err(record.bad(format!("a second row for {case}: {advice}")));
+            match cases.rows.get(*places.entry(row.case).or_insert(cases.rows.len())) {
+                None => cases.rows.push(row),
+                Some(earlier) if *earlier == row => {}
+                _ => return refuse(format!("{} at {}", row.case.strategy, row.case.size())),
+            }
         }
     }
     Ok(cases)
-}
-
-/// Gives `row` back if a different one has its key.
-fn add_once<K: Hash + Eq, R: PartialEq>(
-    rows: &mut Vec<R>,
-    places: &mut HashMap<K, usize>,
-    key: K,
-    row: R,
-) -> Option<R> {
-    match rows.get(*places.entry(key).or_insert(rows.len())) {
-        Some(earlier) => (*earlier != row).then_some(row),
-        None => {
-            rows.push(row);
-            None
-        }
-    }
 }
 
 /// Only setup can take no time. A median that was edited has an unknown spread.

@@ -1,6 +1,6 @@
 //! Finding and opening runs.
 
-use super::archive::{is_archive, unpack};
+use super::archive::{Files, is_archive, unpack};
 use super::cases::{self, Cases};
 use super::error::{Error, Result};
 use super::file::read_regular;
@@ -8,7 +8,7 @@ use super::machine::{self, Machine};
 use super::program::ProgramRow;
 use super::text::one_line;
 use oversub_model::Row;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::iter::once;
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
@@ -54,7 +54,8 @@ pub fn load(paths: &[PathBuf]) -> Result<Loaded> {
         |path: &Path| visited.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned()));
     for path in paths {
         if is_archive(path) {
-            found.extend(if is_new(path) { open_archive(path)? } else { Vec::new() });
+            let runs = if is_new(path) { unpack(path)? } else { Default::default() };
+            found.extend(runs.iter().map(|(folder, files)| open_unpacked(path, folder, files)));
             continue;
         }
         let root = run_folder(path)?;
@@ -116,19 +117,15 @@ fn open_folder(dir: &Path, root: &Path) -> Opened {
     open(name, dir, |file, limit| read_regular(&dir.join(file), limit))
 }
 
-fn open_archive(path: &Path) -> Result<Vec<Opened>> {
-    let files = unpack(path)?;
-    let open_run = |folder: &Path| {
-        let (name, dir) = (one_line(&folder.to_string_lossy()), path.join(folder));
-        let read = |file, limit| match files.get(&folder.join(file)) {
-            Some(bytes) if bytes.len() as u64 <= limit => Ok(bytes.clone()),
-            Some(_) => Err(Error::too_large(limit).in_file(&dir.join(file))),
-            None => Err(Error::new("not in the archive").in_file(&dir.join(file))),
-        };
-        open(if name.is_empty() { own_name(path) } else { name }, &dir, read)
+/// The run in one folder of an archive, and what was left out of it.
+pub fn open_unpacked(archive: &Path, folder: &Path, files: &Files) -> Opened {
+    let (name, dir) = (one_line(&folder.to_string_lossy()), archive.join(folder));
+    let read = |file, limit| match files.get(file) {
+        Some(bytes) if bytes.len() as u64 <= limit => Ok(bytes.clone()),
+        Some(_) => Err(Error::too_large(limit).in_file(&dir.join(file))),
+        None => Err(Error::new("not in the archive").in_file(&dir.join(file))),
     };
-    let folders = BTreeSet::from_iter(files.keys().filter_map(|file| file.parent()));
-    Ok(folders.into_iter().map(open_run).collect())
+    open(if name.is_empty() { own_name(archive) } else { name }, &dir, read)
 }
 
 /// `read` gives a file of the run by its name, up to a size. Messages say that it is in `dir`.

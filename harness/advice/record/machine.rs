@@ -11,6 +11,7 @@ use oversub_model::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
+use std::path::Path;
 
 /// The newest format that this version reads, and the one it writes.
 pub(super) const FORMAT: u32 = 3;
@@ -85,6 +86,12 @@ impl Machine {
         let text = format!("{fields:#}\n");
         // Never write what could not be opened again.
         Self::parse(text.as_bytes()).map(|_| text.into())
+    }
+
+    /// Gives the run in `dir` this `machine.json`.
+    pub fn write(&self, dir: &Path) -> Result<()> {
+        let path = dir.join(FILE);
+        super::replace(&path, &self.encode().map_err(|bad| bad.in_file(&path))?, true)
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {

@@ -1,7 +1,8 @@
 //! What `oversub profile` stores of a user's program. Its arguments are never among it.
 
 use super::error::Result;
-use super::table::Record;
+use super::samples::whole_rows;
+use super::table::{Columns, Record};
 use super::text::one_line;
 use oversub_model::named::spells;
 use oversub_model::{Figure, GpuMemory, ManagedPolicy, Status, Strategy};
@@ -134,4 +135,10 @@ pub(super) fn row(record: &Record, columns: &[&str]) -> Result<ProgramRow> {
         }
         _ => Ok(row),
     }
+}
+
+pub(super) fn samples(table: &[u8]) -> Result<Vec<ProgramSample>> {
+    let columns =
+        Columns { names: SAMPLE_COLUMNS, required: &[&["strategy"], &["round"], &["wall_s"]] };
+    whole_rows(table, &columns, |record| record.read(SAMPLE_COLUMNS, json!({})))
 }

@@ -1,11 +1,11 @@
 //! Writing a run so that a kill or a full disk at any moment loses no finished case.
 
 use super::error::{Error, Result};
-use super::file::{Log, replace};
+use super::file::Log;
 use super::load::{Run, holds_run, own_name, read_machine};
 use super::machine::{self, Machine};
-use super::table::to_lines;
-use super::text::without_padding;
+use super::program::{self, ProgramRow, ProgramSample};
+use super::table::{to_lines, to_table};
 use super::{cases, samples};
 use oversub_model::{Bytes, Case, Row, Sample, Status, Workload};
 use std::collections::HashSet;
@@ -17,67 +17,93 @@ use std::path::{Path, PathBuf};
 pub struct Writer {
     pub dir: PathBuf,
     cases: Log,
-    /// Holds the lock, since readers leave it alone.
     samples: Log,
     written: Vec<Row>,
 }
 
 impl Writer {
-    /// Starts a run in `dir`, which is made if need be.
-    pub fn create(dir: &Path, machine: &Machine) -> Result<Self> {
-        let mut samples = claim(dir, machine)?;
-        let cases = rewrite(dir.join(cases::FILE), &cases::to_table(&[]))?;
-        samples.append(&samples::to_table(&[]))?;
+    fn open(dir: &Path) -> Result<Self> {
+        let samples = Log::open(dir.join(samples::FILE))?;
+        let cases = Log::open(dir.join(cases::FILE))?;
         Ok(Self { dir: dir.to_owned(), cases, samples, written: Vec::new() })
+    }
+
+    /// Starts a run in `dir`, which is made if need be. Once it has its `machine.json`, resuming
+    /// supplies whatever a kill leaves out.
+    pub fn create(dir: &Path, machine: &Machine) -> Result<Self> {
+        let check_vacant = || {
+            let has_samples = dir.join(samples::FILE).metadata().is_ok_and(|file| file.len() > 0);
+            let taken = Error::new("already holds a run: choose another folder");
+            if holds_run(dir) || has_samples { Err(taken.in_file(dir)) } else { Ok(()) }
+        };
+        check_vacant()?;
+        fs::create_dir_all(dir).map_err(Error::writing(dir))?;
+        let samples = Log::open(dir.join(samples::FILE))?;
+        // Another writer may have come and gone before the lock was ours.
+        check_vacant()?;
+        machine.write(dir)?;
+        let cases = Log::open(dir.join(cases::FILE))?;
+        let mut writer = Self { dir: dir.to_owned(), cases, samples, written: Vec::new() };
+        match machine.profile {
+            Some(_) => writer.save_profile(&[], &[])?,
+            None => writer.repair(&[])?,
+        }
+        Ok(writer)
     }
 
     /// Continues a run in the newest format, after removing whatever belongs to no finished case.
     pub fn resume(dir: &Path) -> Result<(Self, Run)> {
-        dir.metadata().map_err(Error::reading(dir))?;
         // Checked before the lock too, which would leave a file in a folder that is not a run.
         read_machine(dir)?;
-        let mut samples = lock(Log::open(dir.join(samples::FILE))?)?;
-        let machine = read_machine(dir)?;
-
-        let mut cases = Log::open(dir.join(cases::FILE))?;
-        let (old_cases, old_samples) =
-            (cases.contents(cases::LARGEST_FILE)?, samples.contents(samples::LARGEST_FILE)?);
-        let rows = cases::parse(or_header(&old_cases, &cases::to_table(&[])), machine.workload)
-            .map_err(|bad| bad.in_file(&cases.path))?
-            .rows;
+        let (mut writer, machine) = (Self::open(dir)?, read_machine(dir)?);
+        let parse = |table: &[u8]| cases::parse(table, machine.workload);
+        writer.written = writer.cases.read(cases::LARGEST_FILE, &cases::to_table(&[]), parse)?.rows;
+        let parse = |table: &[u8]| samples::parse(table, machine.workload);
         let mut kept =
-            samples::parse(or_header(&old_samples, &samples::to_table(&[])), machine.workload)
-                .map_err(|bad| bad.in_file(&samples.path))?;
-        let finished = rows.iter().filter(|row| !may_be_retried(row)).map(|row| row.case);
-        let finished: HashSet<_> = finished.collect();
+            writer.samples.read(samples::LARGEST_FILE, &samples::to_table(&[]), parse)?;
+        let finished = writer.written.iter().filter(|row| !may_be_retried(row));
+        let finished: HashSet<_> = finished.map(|row| row.case).collect();
         kept.retain(|sample| finished.contains(&sample.case));
 
         if machine.format < machine::FORMAT {
-            write_machine(dir, &machine)?;
+            machine.write(dir)?;
         }
-        let (new_cases, new_samples) = (cases::to_table(&rows), samples::to_table(&kept));
-        if !cases.repair(&old_cases, &new_cases)? {
-            cases = rewrite(cases.path.clone(), &new_cases)?;
-        }
-        if !samples.repair(&old_samples, &new_samples)? {
-            samples = lock(rewrite(samples.path.clone(), &new_samples)?)?;
-        }
-        let run = Run::new(own_name(dir), machine, rows.clone());
-        Ok((Self { dir: dir.to_owned(), cases, samples, written: rows }, run))
+        let run = Run::new(own_name(dir), machine, writer.written.clone());
+        writer.repair(&kept).map(|()| (writer, run))
+    }
+
+    fn repair(&mut self, samples: &[Sample]) -> Result<()> {
+        self.cases.repair(&cases::to_table(&self.written))?;
+        self.samples.repair(&samples::to_table(samples))
+    }
+
+    /// With every run of the command that the profile has made. It changes nothing.
+    pub fn resume_profile(dir: &Path) -> Result<(Self, Vec<ProgramSample>)> {
+        let (writer, header) = (Self::open(dir)?, to_table(program::SAMPLE_COLUMNS, [(); 0]));
+        let made = writer.samples.read(samples::LARGEST_FILE, &header, program::samples)?;
+        Ok((writer, made))
+    }
+
+    /// A profile's tables are small, so each is replaced whole. The rows follow from the samples.
+    pub fn save_profile(&mut self, samples: &[ProgramSample], rows: &[ProgramRow]) -> Result<()> {
+        self.samples.rewrite(&to_table(program::SAMPLE_COLUMNS, samples))?;
+        self.cases.rewrite(&to_table(program::COLUMNS, rows))
     }
 
     /// Records a finished case. The row is the commit point, so it follows the samples.
     ///
     /// It replaces a row that was skipped or timed out, except that a skip never hides a time-out.
     pub fn append(&mut self, row: &Row, samples: &[Sample]) -> Result<()> {
-        let earlier = self.written.iter().find(|earlier| earlier.case == row.case);
-        if earlier.is_some_and(|earlier| !may_be_retried(earlier)) {
-            let Case { strategy, shape, .. } = row.case;
-            return Err(self.refuse(format!("{strategy} at size {shape} has a row already")));
-        } else if earlier.is_some_and(|it| it.status == Status::TimedOut)
-            && row.status == Status::Skipped
-        {
-            return Ok(());
+        let earlier = self.written.iter().position(|earlier| earlier.case == row.case);
+        match earlier.map(|at| &self.written[at]) {
+            Some(earlier) if !may_be_retried(earlier) => {
+                let Case { strategy, shape, .. } = row.case;
+                return Err(self.refuse(format!("{strategy} at size {shape} has a row already")));
+            }
+            Some(Row { status: Status::TimedOut, .. }) if row.status == Status::Skipped => {
+                return Ok(());
+            }
+            _ => {}
         }
         let (new_row, new_samples) =
             (self.encode(std::slice::from_ref(row))?, to_lines(samples::COLUMNS, samples));
@@ -86,8 +112,8 @@ impl Writer {
 
         let before = self.samples.length;
         self.samples.append(&new_samples)?;
-        let committed = match earlier {
-            Some(_) => self.replace_row(row.case, &new_row),
+        let committed = match earlier.map(|at| self.written.remove(at)) {
+            Some(_) => self.cases.rewrite(&[cases::to_table(&self.written), new_row].concat()),
             None => self.cases.append(&new_row),
         };
         committed.inspect_err(|_| self.samples.cut_to(before))?;
@@ -120,60 +146,9 @@ impl Writer {
     fn refuse(&self, why: String) -> Error {
         Error::writing(&self.dir)(why)
     }
-
-    /// The old row stays until the new one is whole.
-    fn replace_row(&mut self, case: Case, new_row: &[u8]) -> Result<()> {
-        self.written.retain(|row| row.case != case);
-        let table = [&cases::to_table(&self.written), new_row].concat();
-        rewrite(self.cases.path.clone(), &table).map(|log| self.cases = log)
-    }
-
-    pub fn rewrite_machine(&mut self, machine: &Machine) -> Result<()> {
-        write_machine(&self.dir, machine)
-    }
 }
 
 /// Such a row has no samples. Any that follow it are of a retry that was cut short.
 fn may_be_retried(row: &Row) -> bool {
     matches!(row.status, Status::Skipped | Status::TimedOut)
-}
-
-/// Makes a vacant folder a run, and returns its locked `samples.csv`. From then on resuming supplies
-/// whatever a kill leaves out.
-pub(super) fn claim(dir: &Path, machine: &Machine) -> Result<Log> {
-    let check_vacant = || {
-        let has_samples = dir.join(samples::FILE).metadata().is_ok_and(|file| file.len() > 0);
-        let taken = Error::new("already holds a run: choose another folder");
-        if holds_run(dir) || has_samples { Err(taken.in_file(dir)) } else { Ok(()) }
-    };
-    check_vacant()?;
-    fs::create_dir_all(dir).map_err(Error::writing(dir))?;
-    let samples = lock(Log::open(dir.join(samples::FILE))?)?;
-    // Another writer may have come and gone before the lock was ours.
-    check_vacant()?;
-    write_machine(dir, machine).map(|()| samples)
-}
-
-/// `found`, or just the header if a kill came before that was whole.
-fn or_header<'a>(found: &'a [u8], header: &'a [u8]) -> &'a [u8] {
-    if header.starts_with(without_padding(found)) { header } else { found }
-}
-
-pub(super) fn lock(samples: Log) -> Result<Log> {
-    let busy = Error::new("another oversub is writing this run");
-    let dir = samples.path.parent().unwrap_or(&samples.path);
-    if samples.lock() { Ok(samples) } else { Err(busy.in_file(dir)) }
-}
-
-pub(super) fn write_machine(dir: &Path, machine: &Machine) -> Result<()> {
-    let path = dir.join(machine::FILE);
-    let bytes = machine.encode().map_err(|bad| bad.in_file(&path))?;
-    replace(&path, &bytes, true)
-}
-
-pub(super) fn rewrite(path: PathBuf, table: &[u8]) -> Result<Log> {
-    replace(&path, table, true)?;
-    let mut log = Log::open(path)?;
-    log.length = table.len() as u64;
-    Ok(log)
 }

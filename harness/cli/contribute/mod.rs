@@ -52,21 +52,11 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
     }
     // A mistyped flag, or a machine with no GPU, leaves no folder behind.
     let mut flags = run::Args::parse_from([&["oversub run".into()], &args.flags[..]].concat());
-    let run::Args {
-        managed: None,
-        device: None,
-        out: None,
-        label: None,
-        resume: None,
-        dry_run: false,
-        ..
-    } = flags
-    else {
+    let is_placed = flags.device.is_some() || flags.out.is_some() || flags.resume.is_some();
+    if is_placed || flags.managed.is_some() || flags.label.is_some() || flags.dry_run {
         let ours = "--managed, --device, --out, --label, --resume and --dry-run";
-        return Err(bad_input(format!(
-            "{ours} cannot follow `--`; see `oversub contribute --help`"
-        )));
-    };
+        return Err(bad_input(format!("{ours} cannot follow `--`; see `contribute --help`")));
+    }
     flags.validate()?;
     Selection::One(args.device).devices()?;
     why_not_past_capacity(args.device)?;

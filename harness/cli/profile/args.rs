@@ -97,33 +97,41 @@ fn tolerance(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Args {
+    /// What was typed, and for the rest what a resumed profile began with, or else the defaults.
     /// `managed` is the policy in force.
-    pub(super) fn settings(&self, managed: ManagedPolicy) -> Result<ProfileSettings, String> {
-        let defaults = ProfileSettings {
+    pub(super) fn settings(
+        &self,
+        managed: ManagedPolicy,
+        stored: Option<&ProfileSettings>,
+    ) -> Result<ProfileSettings, String> {
+        let ratios = self.ratios.concat().into_iter().sorted_by(f64::total_cmp).dedup().collect();
+        let memories = self.memory.concat().into_iter().unique().collect();
+        let usual_ratios = stored.map_or(DEFAULT_RATIOS.to_vec(), |it| it.ratios.clone());
+        let usual_memories = stored.map_or(vec![GpuMemory::Spill], |it| it.memories.clone());
+        let now = ProfileSettings {
             program: self.program()?,
-            memories: vec![GpuMemory::Spill],
-            ratios: DEFAULT_RATIOS.to_vec(),
-            runs: DEFAULT_RUNS,
+            memories: if self.memory.is_empty() { usual_memories } else { memories },
+            ratios: if self.ratios.is_empty() { usual_ratios } else { ratios },
+            runs: self.runs.unwrap_or(stored.map_or(DEFAULT_RUNS, |it| it.runs)),
             managed,
-            host_limit: None,
-            timeout_s: None,
-            time_from: None,
-            result_from: None,
-            tolerance: None,
+            host_limit: self.host_limit.or_else(|| stored?.host_limit),
+            timeout_s: self.timeout.map(|time| time.as_secs_f64()).or_else(|| stored?.timeout_s),
+            time_from: self.time_from.clone().or_else(|| stored?.time_from.clone()),
+            result_from: self.result_from.clone().or_else(|| stored?.result_from.clone()),
+            tolerance: self.tolerance.or_else(|| stored?.tolerance),
         };
-        self.laid_over(defaults)
-    }
-
-    /// Only `--runs` and `--timeout` may change, since they alter no figure.
-    pub(super) fn resumed(&self, stored: &ProfileSettings) -> Result<ProfileSettings, String> {
-        let now = self.laid_over(stored.clone())?;
-        if self.program()? != stored.program {
+        if now.ratios.len() > MOST_RATIOS || now.runs > MOST_RUNS {
             return Err(format!(
-                "it is of {:?}: give the same command, and --name if it had one",
-                stored.program
+                "a profile has at most {MOST_RATIOS} ratios and {MOST_RUNS} runs of each"
             ));
         }
+        let Some(stored) = stored else { return Ok(now) };
+        if now.program != stored.program {
+            let advice = "give the same command, and --name if it had one";
+            return Err(format!("it is of {:?}: {advice}", stored.program));
+        }
         same_policy(self.managed, stored.managed)?;
+        // Only `--runs` and `--timeout` may change, since they alter no figure.
         let differences = [
             ("--memory", now.memories != stored.memories),
             ("--ratios", now.ratios != stored.ratios),
@@ -132,12 +140,10 @@ impl Args {
             ("--result-from", now.result_from != stored.result_from),
             ("--tolerance", now.tolerance != stored.tolerance),
         ];
-        match differences.iter().find(|(_, differs)| *differs) {
-            Some((flag, _)) => {
-                Err(format!("it began with another {flag}; leave the flag out to keep that"))
-            }
-            None => Ok(now),
-        }
+        let refuse = |(flag, _)| {
+            Err(format!("it began with another {flag}; leave the flag out to keep that"))
+        };
+        differences.into_iter().find(|(_, differs)| *differs).map_or(Ok(now), refuse)
     }
 
     fn program(&self) -> Result<String, String> {
@@ -153,30 +159,6 @@ impl Args {
             );
         }
         self.name.clone().or(name(&file_name).ok()).ok_or("the command has no file name".to_owned())
-    }
-
-    /// `base` with whatever was typed in place of its own values.
-    fn laid_over(&self, base: ProfileSettings) -> Result<ProfileSettings, String> {
-        let ratios =
-            self.ratios.concat().into_iter().sorted_by(f64::total_cmp).dedup().collect_vec();
-        let memories = self.memory.concat().into_iter().unique().collect_vec();
-        let settings = ProfileSettings {
-            memories: if memories.is_empty() { base.memories } else { memories },
-            ratios: if ratios.is_empty() { base.ratios } else { ratios },
-            runs: self.runs.unwrap_or(base.runs),
-            host_limit: self.host_limit.or(base.host_limit),
-            timeout_s: self.timeout.map(|time| time.as_secs_f64()).or(base.timeout_s),
-            time_from: self.time_from.clone().or(base.time_from),
-            result_from: self.result_from.clone().or(base.result_from),
-            tolerance: self.tolerance.or(base.tolerance),
-            ..base
-        };
-        if settings.ratios.len() > MOST_RATIOS || settings.runs > MOST_RUNS {
-            return Err(format!(
-                "a profile has at most {MOST_RATIOS} ratios and {MOST_RUNS} runs of each"
-            ));
-        }
-        Ok(settings)
     }
 
     /// The flags that continuing needs, since the run's files do not or must not supply them.

@@ -14,7 +14,7 @@ use crate::profile::{Patterns, Plan, Profiler};
 use crate::sweep::command::quoted;
 use crate::sweep::{self, Gate, Interruptible, Request, Worker};
 use itertools::Itertools;
-use oversub_advice::record::{self, Machine, ProfileSettings, ProfileWriter, Run};
+use oversub_advice::record::{self, Machine, ProfileSettings, Run, Writer};
 use oversub_model::{ManagedPolicy, Status};
 use std::path::{Path, PathBuf};
 
@@ -51,13 +51,14 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
     let earlier = args.resume.as_deref().map(Earlier::find).transpose()?;
     let stored_policy = earlier.as_ref().map(|it| it.settings.managed.min(ManagedPolicy::Fit));
     let managed = gpus::managed_limit(args.managed.or(stored_policy))?;
-    let settings = match &earlier {
-        Some(it) => args.resumed(&it.settings).map_err(|why| refusal(&it.folder, why))?,
-        None => args.settings(managed.policy()).map_err(bad_input)?,
-    };
+    let settings = args.settings(managed.policy(), earlier.as_ref().map(|it| &it.settings));
+    let settings = settings.map_err(|why| match &earlier {
+        Some(earlier) => refusal(&earlier.folder, why),
+        None => bad_input(why),
+    })?;
     let patterns = Patterns::new(&settings).map_err(bad_input)?;
     gpus::note_policy(args.managed, managed);
-    let resumed = earlier.as_ref().map(|it| ProfileWriter::resume(&it.folder)).transpose()?;
+    let resumed = earlier.as_ref().map(|it| Writer::resume_profile(&it.folder)).transpose()?;
     let (writer, samples) = resumed.unzip();
     let plan = Plan::new(settings, managed, samples.unwrap_or_default());
     if args.dry_run {
@@ -85,8 +86,8 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
         machine.notes = vec![SHARED_GPU.to_owned()];
     }
     let writer = match writer {
-        Some(mut writer) => writer.rewrite_machine(&machine).map(|()| writer)?,
-        None => ProfileWriter::create(&record::new_run_folder(&args.out, &machine)?, &machine)?,
+        Some(writer) => machine.write(&writer.dir).map(|()| writer)?,
+        None => Writer::create(&record::new_run_folder(&args.out, &machine)?, &machine)?,
     };
     let folder = writer.dir.clone();
     let gate = Gate::new(&gpu, managed, plan.settings.host_limit);

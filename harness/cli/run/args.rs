@@ -50,8 +50,8 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_name = "MxNxK", num_args = 1.., value_parser = list(Shape::from_str))]
     shape: Vec<List<Shape>>,
     /// Sizes, given as bytes of data
-    #[arg(long, value_name = "SIZE,SIZE", num_args = 1.., value_parser = list(some_bytes))]
-    bytes: Vec<List<u64>>,
+    #[arg(long, value_name = "SIZE,SIZE", num_args = 1.., value_parser = list(Bytes::from_str))]
+    bytes: Vec<List<Bytes>>,
     /// Columns that gemv multiplies by: 1 for decoding, hundreds for prefill [default: 1]
     #[arg(long, value_name = "N,N", num_args = 1.., value_parser = list(values::columns))]
     columns: Vec<List<u64>>,
@@ -212,7 +212,7 @@ impl Args {
             default_sweep: false,
             workloads: self.workloads(),
             shapes: self.shapes(),
-            bytes: distinct(&self.bytes, &[]),
+            bytes: self.bytes.concat().iter().map(|bytes| bytes.0).sorted().dedup().collect(),
             columns: distinct(&self.columns, &[1]),
             ratios: self.ratios.concat(),
             strategies: self.strategies(self.batch.unwrap_or(1)),

@@ -1,7 +1,7 @@
 //! The warning: where it goes, and when it is due.
 
+use derive_where::derive_where;
 use oversub_model::{Oversubscription, check_capacity};
-use std::fmt;
 use std::sync::Arc;
 
 /// Live bytes must fall to this much of capacity before the warning can come again.
@@ -11,6 +11,7 @@ const REARM_PERCENT: u128 = 80;
 ///
 /// The warning comes once, and again only after live bytes have fallen to 80% of capacity.
 #[derive(Clone, Default)]
+#[derive_where(Debug)]
 #[non_exhaustive]
 pub enum OnOversubscription {
     /// A warning through the `log` crate, with the target `oversub`.
@@ -18,6 +19,7 @@ pub enum OnOversubscription {
     Log,
     /// A call on the thread that allocated. No lock is held, so it may use the allocator.
     /// A callback that owns a clone of the allocator keeps it alive until it is replaced.
+    #[derive_where(skip_inner)]
     Call(Arc<dyn Fn(Oversubscription) + Send + Sync>),
     /// Nothing.
     Ignore,
@@ -37,17 +39,6 @@ impl OnOversubscription {
             Self::Call(callback) => callback(warning),
             Self::Ignore | Self::Fail => {}
         }
-    }
-}
-
-impl fmt::Debug for OnOversubscription {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Log => "Log",
-            Self::Call(_) => "Call(..)",
-            Self::Ignore => "Ignore",
-            Self::Fail => "Fail",
-        })
     }
 }
 

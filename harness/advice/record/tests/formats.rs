@@ -72,7 +72,7 @@ fn every_field_has_a_column() {
         (serde_json::json!(samples_in(&fixture(3))[0]), samples::COLUMNS),
         (serde_json::json!(open(&profile).programs[0]), program::COLUMNS),
         (
-            serde_json::json!(ProfileWriter::resume(copy.path()).unwrap().1[0]),
+            serde_json::json!(Writer::resume_profile(copy.path()).unwrap().1[0]),
             program::SAMPLE_COLUMNS,
         ),
     ] {
@@ -119,7 +119,7 @@ fn a_profile_opens_with_every_column_and_is_written_back_the_same() {
     let stored = fixture("3-profile");
     let copy = tempfile::tempdir().unwrap();
     copy_run(&stored, copy.path());
-    let (run, samples) = (open(&stored), ProfileWriter::resume(copy.path()).unwrap().1);
+    let (run, samples) = (open(&stored), Writer::resume_profile(copy.path()).unwrap().1);
     let expected = ProgramRow {
         program: "=solver".into(),
         memory: GpuMemory::Spill,
@@ -140,7 +140,10 @@ fn a_profile_opens_with_every_column_and_is_written_back_the_same() {
     assert_eq!((&run.programs[2], run.programs.len(), run.rows.len()), (&expected, 5, 0));
 
     let dir = tempfile::tempdir().unwrap();
-    ProfileWriter::create(dir.path(), &run.machine).unwrap().save(&samples, &run.programs).unwrap();
+    Writer::create(dir.path(), &run.machine)
+        .unwrap()
+        .save_profile(&samples, &run.programs)
+        .unwrap();
     for name in [cases::FILE, samples::FILE] {
         assert_eq!(text_of(dir.path(), name), text_of(&stored, name));
     }

@@ -118,7 +118,7 @@ fn what_would_damage_the_run_is_not_written() {
     assert_says(writer.append(&rows[0], &[]).unwrap_err(), "has a row already");
     let impossible = Row { first: Some(Figure::without_spread(f64::NAN)), ..rows[1].clone() };
     assert_says(writer.append(&impossible, &samples_of(&rows[1])).unwrap_err(), "first_s has no");
-    assert_says(writer.rewrite_machine(&Machine::new("", Source::Measured)).unwrap_err(), "empty");
+    assert_says(Machine::new("", Source::Measured).write(dir.path()).unwrap_err(), "empty");
     let run = open(dir.path());
     assert_eq!((run.machine, &run.rows[..]), (machine(), &rows[..1]));
     assert_eq!(samples_in(dir.path()), []);
