@@ -2,15 +2,7 @@
 
 use super::{AllocError, Allocator, MemoryKind};
 use oversub_advice::{Query, Recommendation, Results};
-use oversub_model::{Dtype, Shape, Strategy};
-
-/// The strategies that buffers can follow with nothing but copies, and what the kernel uses in each.
-const FOLLOWED: [(Strategy, MemoryKind); 4] = [
-    (Strategy::Device, MemoryKind::Device),
-    (Strategy::Pinned, MemoryKind::Device),
-    (Strategy::ZeroCopy, MemoryKind::Pinned),
-    (Strategy::Managed, MemoryKind::Managed),
-];
+use oversub_model::{Dtype, GpuMemory, Shape, Strategy};
 
 impl Allocator {
     /// Sets the kind to what `results` recommend for a GEMM on this GPU whose data is used `reuse`
@@ -29,14 +21,10 @@ impl Allocator {
         let (gpu, bytes) = (&self.0.gpu, shape.bytes(dtype));
         let (capacity, managed) = (self.capacity()?, self.pool().managed);
         let limit = self.pool().device.quota.unwrap_or(u64::MAX);
-        let is_allowed = |kind| match kind {
-            MemoryKind::Device => true,
-            MemoryKind::Spill => gpu.spill_page().is_ok(),
-            MemoryKind::Pinned => gpu.device.can_map_host,
-            MemoryKind::Managed => bytes <= limit && gpu.admit_managed(bytes, managed).is_ok(),
-        };
-        let allowed = FOLLOWED.into_iter().filter(|&(_, kind)| is_allowed(kind));
-        let among: Vec<_> = allowed.map(|(strategy, _)| strategy).collect();
+        let may_be_managed = bytes <= limit && gpu.admit_managed(bytes, managed).is_ok();
+        let mut among = vec![Strategy::Device, Strategy::Pinned];
+        among.extend(gpu.device.can_map_host.then_some(Strategy::ZeroCopy));
+        among.extend(may_be_managed.then_some(Strategy::Managed));
         let capability = gpu.device.compute_capability;
         let query = Query::new(&gpu.device.name, shape)
             .dtype(dtype)
@@ -47,8 +35,11 @@ impl Allocator {
             .compute_capability(capability.0, capability.1)
             .among(&among);
         let answer = results.recommend(&query)?;
-        let chosen = FOLLOWED.into_iter().find(|&(strategy, _)| strategy == answer.strategy);
-        chosen.inspect(|&(_, kind)| self.set_kind(kind));
+        self.set_kind(match answer.gpu_memory {
+            GpuMemory::Mapped => MemoryKind::Pinned,
+            GpuMemory::Managed => MemoryKind::Managed,
+            _ => MemoryKind::Device,
+        });
         Ok(answer)
     }
 }

@@ -2,20 +2,10 @@
 
 use super::matrices::Matrices;
 use crate::placement::Job;
-use oversub_runtime::cuda::{Block, Error, Result, Side};
+use oversub_runtime::cuda::{Block, Result, Side};
 use oversub_runtime::gemm::pipeline::{Arithmetic, Pipeline, tile_view};
-use oversub_runtime::gemm::tiling::{self, Op, Operand, Problem, Schedule, Speeds, Tiling};
+use oversub_runtime::gemm::tiling::{Op, Operand, Schedule};
 use oversub_runtime::pinning::pin_quickly;
-
-pub(super) fn speeds(Job { context, rates, .. }: Job<'_>) -> Speeds {
-    let multiprocessors = context.gpu.device.multiprocessors;
-    Speeds { link: rates.link, flops: rates.flops, multiprocessors }
-}
-
-pub(super) fn plan(job: Job<'_>, problem: &Problem) -> Result<Tiling> {
-    tiling::plan(problem, job.context.workspace_budget()?, &speeds(job))
-        .ok_or(Error::OutOfMemory { call: "the tile planner", bytes: job.case.bytes() })
-}
 
 /// Pinned matrices, and device memory for tiles of them.
 pub(super) struct Workspace<'a> {
