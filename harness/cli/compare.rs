@@ -10,6 +10,7 @@ use itertools::Itertools;
 use oversub_advice::compare::{self, Change, Difference, Mismatch, ProgramDifference};
 use oversub_advice::record::Run;
 use oversub_model::{Bytes, Case, Status};
+use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
@@ -37,14 +38,6 @@ pub(super) struct Args {
     /// Print a JSON list of every case
     #[arg(long)]
     json: bool,
-}
-
-/// An item of the JSON list.
-#[derive(serde::Serialize)]
-#[serde(untagged)]
-enum Entry<'a> {
-    Case(Difference<'a>),
-    Program(ProgramDifference<'a>),
 }
 
 fn percent(text: &str) -> Result<f64, &'static str> {
@@ -86,9 +79,7 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
         }
         sections.extend([head, text(&cases), programs_text(&programs)]);
         found.extend(cases.iter().map(|it| it.change).chain(programs.iter().map(|it| it.change)));
-        all.extend(
-            cases.into_iter().map(Entry::Case).chain(programs.into_iter().map(Entry::Program)),
-        );
+        all.extend(cases.iter().map(|it| json!(it)).chain(programs.iter().map(|it| json!(it))));
     }
     if args.json {
         console::print_json(&all)?;
@@ -102,10 +93,12 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
         );
     }
     let sides = old.iter().map(|run| ("old", run)).chain(new.iter().map(|run| ("new", run)));
-    let unfinished =
-        sides.filter_map(|(side, run)| Some(format!("the {side} {}", unfinished(run)?)));
-    let failed = unfinished.inspect(|why| console::error(why)).count() > 0
-        || [Change::Broke, Change::Slower, Change::Larger].iter().any(|it| found.contains(it));
+    let mut failed =
+        [Change::Broke, Change::Slower, Change::Larger].iter().any(|it| found.contains(it));
+    for (side, why) in sides.filter_map(|(side, run)| Some((side, unfinished(run)?))) {
+        console::error(format_args!("the {side} {why}"));
+        failed = true;
+    }
     Ok(if failed { Exit::Failed } else { Exit::Done })
 }
 

@@ -1,5 +1,6 @@
 //! Standard output and error. A closed pipe is no error, and only a terminal gets colour.
 
+use crate::report::text::wrapped;
 use anstyle::{AnsiColor, Style};
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
@@ -17,15 +18,10 @@ fn width_of(stream: impl AsFd) -> Option<usize> {
     asked.filter(|&columns| columns > 0).or_else(found).map(|width| width.max(NARROWEST))
 }
 
-/// Breaks long lines at spaces and indents what runs over. A path stays whole, to be copied.
 fn fitted(text: &str, width: Option<usize>) -> String {
     let Some(width) = width else { return text.to_owned() };
-    let fit = |line: &str| {
-        let indent = " ".repeat((line.len() - line.trim_start().len()).min(width / 2) + 2);
-        let options = textwrap::Options::new(width).subsequent_indent(&indent).break_words(false);
-        textwrap::fill(line, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
-    };
-    Vec::from_iter(text.lines().map(fit)).join("\n")
+    let indent = |line: &str| (line.len() - line.trim_start().len()).min(width / 2) + 2;
+    Vec::from_iter(text.lines().map(|line| wrapped(line, width, indent(line)))).join("\n")
 }
 
 /// Writes a result for people to standard output, fitted to the terminal.

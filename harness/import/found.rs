@@ -4,7 +4,7 @@ use oversub_advice::record::{Error, Result, gpu_name};
 use oversub_model::{Bytes, Case, ComputeCapability, Dtype, Row, Sample};
 
 pub(super) const UNMAPPED_FILE: &str = "unmapped.csv";
-const MOST_RUNS: usize = 1000;
+pub(super) const MOST_RUNS: usize = 1000;
 
 #[derive(Debug, Default)]
 pub(super) struct Found {
@@ -103,9 +103,7 @@ pub(super) fn impossibility(case: &Case, seconds: f64) -> Option<String> {
     })
 }
 
-pub(super) fn check_run_count(count: usize) -> Result<()> {
-    match count {
-        ..=MOST_RUNS => Ok(()),
-        _ => Err(Error::new(format!("too many runs: the limit is {MOST_RUNS} a file"))),
-    }
+pub(super) fn at_most(most: usize, count: usize, what: &str) -> Result<()> {
+    let refusal = || Error::new(format!("too many {what}: the limit is {most}"));
+    (count <= most).then_some(()).ok_or_else(refusal)
 }

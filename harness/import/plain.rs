@@ -1,6 +1,6 @@
 //! A plain table from any harness: a sample in each row or, in a wide table, one for each strategy.
 
-use super::found::{Device, Found, check_run_count, impossibility};
+use super::found::{Device, Found, MOST_RUNS, at_most, impossibility};
 use super::headings::{Selection, Times};
 use super::options::Options;
 use super::units;
@@ -41,7 +41,7 @@ pub(super) fn parse(
         let place = gpus.iter().position(|(name, _)| name == gpu).unwrap_or(gpus.len());
         if place == gpus.len() {
             gpus.push((gpu.to_owned(), BTreeMap::new()));
-            check_run_count(gpus.len())?;
+            at_most(MOST_RUNS, gpus.len(), "runs in a file")?;
         }
         let cases = &mut gpus[place].1;
         for times in &selection.times {
@@ -54,12 +54,9 @@ pub(super) fn parse(
             cases.entry(case).or_default().add(&record, &case, times)?;
             (all_cases, all_times) = (all_cases + cases.len() - before, all_times + 1);
         }
-        if cases.len() > MOST_CASES_A_RUN || all_cases > MOST_CASES {
-            let limit = format!("{MOST_CASES_A_RUN} a run and {MOST_CASES} a file");
-            return Err(Error::new(format!("too many cases: the limit is {limit}")));
-        } else if all_times > MOST_TIMES {
-            return Err(Error::new(format!("too many times: the limit is {MOST_TIMES}")));
-        }
+        at_most(MOST_CASES_A_RUN, cases.len(), "cases in a run")?;
+        at_most(MOST_CASES, all_cases, "cases in a file")?;
+        at_most(MOST_TIMES, all_times, "times")?;
     }
     gpus.retain(|(_, cases)| !cases.is_empty());
     if gpus.is_empty() {

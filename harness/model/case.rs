@@ -33,6 +33,7 @@ impl Dtype {
 
 named_enum! {
     /// How a case ended.
+    #[derive(Default)]
     pub enum Status: "a status" {
         Ok = "ok",
         OutOfMemory = "out-of-memory" | "oom",
@@ -40,6 +41,7 @@ named_enum! {
         Unsupported = "unsupported",
         /// The managed policy or the host's memory forbids it.
         Refused = "refused",
+        #[default]
         Skipped = "skipped",
         TimedOut = "timed-out" | "timeout",
         WrongResult = "wrong-result",
@@ -60,6 +62,12 @@ pub struct Case {
     /// The device memory that a ballast leaves free, if there is one.
     #[serde(rename = "capacity_bytes")]
     pub capacity: Option<u64>,
+}
+
+impl Default for Case {
+    fn default() -> Self {
+        Self::new(Strategy::Device, Dtype::F32, Shape::square(1))
+    }
 }
 
 impl Case {

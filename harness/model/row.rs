@@ -18,7 +18,7 @@ pub struct Phases {
 }
 
 /// What became of one case. Only a row whose status is `ok` has times.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Row {
     #[serde(flatten)]
     pub case: Case,
@@ -63,31 +63,7 @@ pub struct Row {
 impl Row {
     /// A row with no figures.
     pub fn new(case: Case, status: Status, reason: impl Into<String>) -> Self {
-        Self {
-            case,
-            bytes: case.bytes(),
-            free_bytes: None,
-            status,
-            reason: reason.into(),
-            setup: None,
-            first: None,
-            steady: None,
-            phases: Phases::default(),
-            samples: None,
-            steady_samples: None,
-            stopped: None,
-            moved_in_bytes: None,
-            moved_out_bytes: None,
-            floor_s: None,
-            steady_floor_s: None,
-            link_in_bytes: None,
-            link_out_bytes: None,
-            major_faults: None,
-            suspect: None,
-            resident_s: None,
-            leaked_bytes: None,
-            detail: String::new(),
-        }
+        Self { case, bytes: case.bytes(), status, reason: reason.into(), ..Self::default() }
     }
 
     /// The time that ranks its workload.

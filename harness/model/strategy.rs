@@ -5,8 +5,10 @@ use crate::named::named_enum;
 named_enum! {
     /// The memory that kernels are given.
     #[non_exhaustive]
+    #[derive(Default)]
     pub enum GpuMemory: "a kind of GPU memory" {
         /// cuMemAlloc, or a pool of it.
+        #[default]
         Device = "device",
         /// Pinned host memory, read and written over the link.
         Mapped = "mapped",

@@ -1,6 +1,9 @@
 //! Running a command in a process group of its own, none of which outlives the run.
 
-use crate::sweep::should_stop;
+use super::runner::Fault;
+use crate::sweep::{Error::Interrupted, should_stop};
+use anyhow::{Context, bail};
+use oversub_model::{Status, in_nanoseconds};
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -15,14 +18,6 @@ const TIME_TO_DIE: Duration = Duration::from_secs(120);
 /// Not for ever, since in a container nothing may collect the dead.
 const TIME_FOR_ORPHANS: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(20);
-
-pub(super) enum Ending {
-    Exited(ExitStatus),
-    TimedOut,
-    Interrupted,
-    /// It timed out or was interrupted, and SIGKILL did not end it.
-    Unkillable,
-}
 
 /// Its leader is a shell that kills the group when its input closes, as it does even if this
 /// program is killed. Until the leader is collected, no other group can be given its number.
@@ -57,35 +52,40 @@ impl Drop for Group {
     }
 }
 
-/// How it ended, and after how long.
+/// Its exit status, unless it had to be stopped. `wall_s` gets its time either way.
 pub(super) fn run(
     mut command: Command,
     timeout: Option<Duration>,
-) -> io::Result<(Ending, Duration)> {
-    let group = Group::new()?;
+    wall_s: &mut Option<f64>,
+) -> anyhow::Result<ExitStatus> {
+    let group = Group::new().context("cannot start the command")?;
     let start = Instant::now();
-    let mut child = command.process_group(group.id().as_raw_nonzero().get()).spawn()?;
+    command.process_group(group.id().as_raw_nonzero().get());
+    let mut child = command.spawn().context("cannot start the command")?;
     // A thread waits, so that polling adds nothing to the time.
     let (sender, exit) = mpsc::channel();
     std::thread::spawn(move || sender.send((child.wait(), start.elapsed())));
-    let ending = loop {
-        match exit.recv_timeout(POLL) {
+    let why = loop {
+        let (status, time) = exit.recv_timeout(POLL).ok().unzip();
+        let time = time.unwrap_or_else(|| start.elapsed());
+        let seconds = *wall_s.insert(in_nanoseconds(time.as_secs_f64()));
+        match status.transpose()? {
             // A batch system signals every process of a job, and that is no crash.
-            Ok((Ok(status), time)) if !status.success() && should_stop() => {
-                return Ok((Ending::Interrupted, time));
+            Some(status) if !status.success() && should_stop() => bail!(Interrupted),
+            Some(status) => return Ok(status),
+            None if should_stop() => break Interrupted.into(),
+            None if timeout.is_some_and(|timeout| time > timeout) => {
+                let reason = format!("it was stopped after {seconds:.1} s; raise --timeout");
+                break Fault(Status::TimedOut, reason).into();
             }
-            Ok((status, time)) => return Ok((Ending::Exited(status?), time)),
-            Err(_) if should_stop() => break Ending::Interrupted,
-            Err(_) if timeout.is_some_and(|it| start.elapsed() > it) => break Ending::TimedOut,
-            Err(_) => {}
+            None => {}
         }
     };
-    let time = start.elapsed();
     for (signal, patience) in [(Signal::TERM, TIME_TO_LEAVE), (Signal::KILL, TIME_TO_DIE)] {
         group.signal(signal);
         if exit.recv_timeout(patience).is_ok() {
-            return Ok((ending, time));
+            return Err(why);
         }
     }
-    Ok((Ending::Unkillable, time))
+    bail!("the command will not die, so the GPU is probably hung and may need a reboot")
 }

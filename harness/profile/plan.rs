@@ -24,26 +24,6 @@ impl Point {
     pub fn of(sample: &ProgramSample) -> Self {
         Self { memory: sample.memory, ratio: sample.ratio }
     }
-
-    /// A sample with no figures.
-    pub(super) fn sample(self, round: u32, status: Status, reason: String) -> ProgramSample {
-        ProgramSample {
-            memory: self.memory,
-            ratio: self.ratio,
-            round,
-            status,
-            reason,
-            result: String::new(),
-            time_s: None,
-            wall_s: None,
-            capacity_bytes: None,
-            held_bytes: None,
-            host_bytes: None,
-            moved_bytes: None,
-            settled_s: None,
-            processes: None,
-        }
-    }
 }
 
 impl fmt::Display for Point {
@@ -71,7 +51,7 @@ impl Plan {
     ) -> Self {
         samples.retain(|sample| match sample.status {
             Status::Ok => true,
-            Status::Skipped | Status::Refused => false,
+            _ if was_not_made(sample) => false,
             // Its cause was outside the profile, or nothing else would have been measured.
             _ if Point::of(sample) == Point::FIRST && sample.round == 0 => false,
             Status::TimedOut => settings.timeout_s <= sample.wall_s,
@@ -156,12 +136,8 @@ impl Plan {
 
     /// A point that has not run yet is taken to be as slow as the latest that has.
     pub fn time_left(&self) -> Option<Duration> {
-        let latest = self
-            .samples
-            .iter()
-            .rev()
-            .filter(|it| it.status == Status::Ok)
-            .find_map(|it| it.wall_s)?;
+        let good = self.samples.iter().filter(|it| it.status == Status::Ok);
+        let latest = good.filter_map(|it| it.wall_s).next_back()?;
         let seconds =
             |(point, _)| self.samples_at(point).filter_map(|it| it.wall_s).last().unwrap_or(latest);
         Some(Duration::from_secs(self.due().into_iter().map(seconds).sum::<f64>().ceil() as u64))
@@ -189,13 +165,9 @@ impl Plan {
                 None => (Status::Skipped, "not run".to_owned()),
             },
             None => (Status::Ok, String::new()),
-            Some(it)
-                if matches!(it.status, Status::Skipped | Status::Refused) && !good.is_empty() =>
-            {
-                (
-                    Status::Ok,
-                    format!("{} of {} runs, then: {}", good.len(), self.settings.runs, it.reason),
-                )
+            Some(it) if was_not_made(it) && !good.is_empty() => {
+                let made = format!("{} of {} runs", good.len(), self.settings.runs);
+                (Status::Ok, format!("{made}, then: {}", it.reason))
             }
             Some(it) => (it.status, it.reason.clone()),
         };
@@ -226,4 +198,8 @@ impl Plan {
             result: self.samples_at(point).last().map_or(String::new(), |it| it.result.clone()),
         }
     }
+}
+
+fn was_not_made(sample: &ProgramSample) -> bool {
+    matches!(sample.status, Status::Skipped | Status::Refused)
 }

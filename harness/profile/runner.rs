@@ -1,14 +1,13 @@
 //! One run of the command. Whatever happens to it becomes its sample.
 
-use super::ballast;
-use super::child::{self, Ending};
 use super::output::{Output, Patterns};
 use super::plan::{Plan, Point};
+use super::{ballast, child};
 use crate::sweep::{self, Gate};
 use anyhow::Context;
 use oversub_advice::record::text::quoted;
 use oversub_advice::record::{ProgramSample, Writer, read_at_most};
-use oversub_model::{GpuMemory, Status, in_nanoseconds};
+use oversub_model::{GpuMemory, Status};
 use oversub_runtime::heap::Summary;
 use signal_hook::consts::SIGKILL;
 use std::ffi::OsString;
@@ -39,7 +38,8 @@ pub(crate) struct Profiler<'a> {
 impl Profiler<'_> {
     /// Makes the run and stores it. An error ends the profile.
     pub fn measure(&mut self, point: Point, round: u32) -> anyhow::Result<()> {
-        let mut sample = point.sample(round, Status::Ok, String::new());
+        let (Point { memory, ratio }, status) = (point, Status::Ok);
+        let mut sample = ProgramSample { memory, ratio, round, status, ..Default::default() };
         let outcome = self.run(&mut sample);
         if let Err(error) = &outcome {
             sample.reason = error.to_string();
@@ -69,21 +69,7 @@ impl Profiler<'_> {
         let _ballast = ballast::take(point, &self.plan, &self.gate, self.device)?;
         let files = ["stdout", "stderr", "summary"].map(|it| self.output_file(point, round, it));
         let command = self.exec(point, &files).context("cannot keep the command's output")?;
-        let (ending, wall) =
-            child::run(command, self.plan.timeout()).context("cannot start the command")?;
-        sample.wall_s = Some(in_nanoseconds(wall.as_secs_f64()));
-        let status = match ending {
-            Ending::Exited(status) => status,
-            Ending::Interrupted => return Err(sweep::Error::Interrupted.into()),
-            Ending::Unkillable => anyhow::bail!(
-                "the command will not die, so the GPU is probably hung and may need a reboot"
-            ),
-            Ending::TimedOut => {
-                let reason =
-                    format!("it was stopped after {:.1} s; raise --timeout", wall.as_secs_f64());
-                anyhow::bail!(Fault(Status::TimedOut, reason));
-            }
-        };
+        let status = child::run(command, self.plan.timeout(), &mut sample.wall_s)?;
         let output =
             Output::read(&files[0], &files[1]).context("cannot read the command's output")?;
         anyhow::ensure!(status.success(), failure(status, &output));

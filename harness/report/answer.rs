@@ -24,6 +24,7 @@ pub(super) struct Fitting {
 }
 
 pub(super) fn fitting(gpu: &Section) -> Option<Fitting> {
+    gpu.series.first()?;
     let advice = gpu.advice.each_ref().map(|all| all.iter().filter(|it| !it.oversubscribed));
     let all = || advice.iter().cloned().flatten();
     let is_estimate = |range: &Range| range.source.is_none() || range.basis == Basis::Rule;

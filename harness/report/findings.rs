@@ -156,11 +156,6 @@ impl<'a> Findings<'a> {
         })
     }
 
-    pub fn overflow_near(&self, ratio: f64) -> Option<Overflow<'_, 'a>> {
-        let distance = |it: &Overflow| (it.ratio / ratio).ln().abs();
-        self.overflow().min_by(|a, b| distance(a).total_cmp(&distance(b)))
-    }
-
     /// The strategies that were not tried at any size, each with its first row.
     pub fn never_measured(&self) -> BTreeMap<Strategy, &'a Row> {
         let by_strategy = self.cells().into_group_map_by(|cell| cell.row.case.strategy).into_iter();

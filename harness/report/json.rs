@@ -31,7 +31,7 @@ fn gpu(gpu: &Section) -> Value {
         "faults": faults::faults(gpu),
         "not_measured": faults::unmeasured(gpu),
         "series": Vec::from_iter(gpu.series.iter().map(series)),
-        "programs": Vec::from_iter(gpu.profiles.iter().map(|(profile, _)| program(profile))),
+        "programs": Vec::from_iter(gpu.profiles.iter().map(program)),
     })
 }
 

@@ -83,7 +83,7 @@ impl<'a> Report<'a> {
             rayon::join(|| self.draw(&charts), || page::render(&self.sections, &placed));
         let mut files = files?;
         files.insert(PAGE.to_owned(), page.into_bytes());
-        files.insert("figures.csv".into(), tables::figures(charts.iter().flat_map(|it| it.rows())));
+        files.insert("figures.csv".into(), tables::figures(&charts));
         files.insert("all-cases.csv".into(), tables::all_cases(&self.sections));
         files.insert("summary.json".into(), json::summary(&self.sections));
         Ok(files)
@@ -104,7 +104,7 @@ impl<'a> Report<'a> {
             found.ok_or_else(|| Error::new(format!("there is no chart {name:?}; {advice}")))
         };
         let charts: Vec<_> = names.iter().map(find).try_collect()?;
-        let table = |chart: &&Chart| (format!("{}.csv", chart.path), tables::figures(chart.rows()));
+        let table = |chart: &&Chart| (format!("{}.csv", chart.path), tables::figures(&[chart]));
         Ok(self.draw(&charts)?.into_iter().chain(charts.iter().map(table)).collect())
     }
 

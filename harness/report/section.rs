@@ -32,8 +32,8 @@ pub(super) struct Section<'a> {
     pub model: Model<'a>,
     /// Square GEMMs first.
     pub series: Vec<Findings<'a>>,
-    /// The newest first, each with its chart's path.
-    pub profiles: Vec<(Profile<'a>, String)>,
+    /// The newest first.
+    pub profiles: Vec<Profile<'a>>,
     /// What `recommend` answers for square GEMMs: reusing buffers, and with allocation.
     pub advice: [Vec<Range>; 2],
     pub managed: ManagedDefault,
@@ -66,9 +66,6 @@ pub(super) fn all<'a>(runs: &'a [Run], options: &Options) -> Vec<Section<'a>> {
         gpu.anchor = unique(format!("gpu-{}", gpu.folder), &mut taken);
         for findings in &mut gpu.series {
             findings.stem = unique(format!("{}/{}", gpu.folder, stem(findings)), &mut taken);
-        }
-        for (profile, path) in &mut gpu.profiles {
-            *path = unique(format!("{}/program-{}", gpu.folder, slug(profile.program)), &mut taken);
         }
     }
     sections
@@ -133,7 +130,6 @@ impl<'a> Section<'a> {
             }
         });
         let newest_first = model.runs.iter().sorted_by_key(|run| Reverse(&run.machine.started));
-        let profiles = newest_first.flat_map(|run| run.profiles());
         Self {
             name: shortened(model.name, 120),
             anchor: String::new(),
@@ -145,7 +141,7 @@ impl<'a> Section<'a> {
             managed,
             architecture,
             series: series.into_iter().map(findings).collect(),
-            profiles: profiles.map(|profile| (profile, String::new())).collect(),
+            profiles: newest_first.flat_map(|run| run.profiles()).collect(),
             model,
         }
     }
@@ -192,9 +188,14 @@ impl<'a> Section<'a> {
         curves.unique_by(|it| it.key().workload).collect()
     }
 
+    /// The newest profile of each of the reader's own programs.
+    pub fn own_programs(&self) -> impl Iterator<Item = &Profile<'a>> {
+        self.profiles.iter().unique_by(|profile| profile.program).filter(|_| self.is_local)
+    }
+
     /// The newest profile of each program that has a slowdown, with the memory that it is on.
     pub fn programs(&self) -> Vec<(&Profile<'a>, GpuMemory)> {
-        let measured = self.profiles.iter().filter_map(|(profile, _)| {
+        let measured = self.profiles.iter().filter_map(|profile| {
             let mut memories = profile.memories();
             memories.sort_by_key(|memory| *memory != GpuMemory::Spill);
             let memory = memories.into_iter().find(|it| !profile.curve(*it).is_empty());

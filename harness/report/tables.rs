@@ -1,17 +1,18 @@
 //! `figures.csv` and `all-cases.csv`. Both say which case a row is of in the same columns.
 
+use super::draw::Chart;
 use super::outcome::credit;
 use super::section::Section;
 use super::text::{list, shortened, without_paths};
 use itertools::Itertools;
-use oversub_advice::record::table::to_table;
+use oversub_advice::record::table::{to_csv, to_lines, to_table};
 use oversub_advice::record::{ProgramRow, Run};
 use oversub_model::Row;
 use serde_json::{Value, json};
 
 const LONGEST_CELL: usize = 1000;
 const POINT: &[&str] =
-    &["chart", "panel", "part", "x_axis", "x", "y_axis", "y", "low", "high", "data", "samples"];
+    &["panel", "part", "x_axis", "x", "y_axis", "y", "low", "high", "data", "samples"];
 #[rustfmt::skip]
 const CASE: &[&str] = &[
     "gpu", "architecture", "driver", "link", "source", "workload", "program", "dtype", "strategy",
@@ -25,9 +26,8 @@ const RESULT: &[&str] = &[
 ];
 
 /// The fields of all these objects. Later ones prevail.
-pub(super) fn merged<const N: usize>(objects: [Value; N]) -> Value {
-    let fields = objects.iter().filter_map(Value::as_object).flatten();
-    fields.map(|(name, value)| (name, value.clone())).collect()
+pub(super) fn merged<const N: usize>(mut objects: [Value; N]) -> Value {
+    objects.iter_mut().filter_map(Value::as_object_mut).flat_map(std::mem::take).collect()
 }
 
 /// `runs` are of one GPU and source.
@@ -58,8 +58,18 @@ pub(super) fn program(gpu: &Section, run: &Run, row: &ProgramRow) -> Value {
     merged([origin(gpu, &[run]), json!(row), own])
 }
 
-pub(super) fn figures(points: impl Iterator<Item = Value>) -> Vec<u8> {
-    to_table(&[POINT, CASE].concat(), points)
+pub(super) fn points(points: Vec<Value>) -> Vec<u8> {
+    to_lines(&[POINT, CASE].concat(), points)
+}
+
+/// A chart's path needs no quotes, and no cell holds a line end.
+pub(super) fn figures(charts: &[&Chart]) -> Vec<u8> {
+    let mut table = to_csv([[&["chart"], POINT, CASE].concat()]);
+    for Chart { path, points, .. } in charts {
+        let lines = points.split_inclusive(|byte| *byte == b'\n');
+        table.extend(lines.flat_map(|line| [path.as_bytes(), b",", line].concat()));
+    }
+    table
 }
 
 /// Every row of every run, whether or not a chart shows it.

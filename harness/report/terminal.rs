@@ -3,7 +3,7 @@
 use super::answer::{self, OVERFLOW_HEADER, OverflowCell, OverflowRow};
 use super::outcome::{self, credit};
 use super::section::Section;
-use super::text::{count, shortened};
+use super::text::{count, shortened, wrapped};
 use super::{faults, managed};
 use itertools::Itertools;
 use oversub_advice::managed::Verdict;
@@ -57,9 +57,7 @@ pub(super) fn summary(sections: &[Section], last_line: String, screen: &Screen) 
 
 fn fitted(mut lines: Lines, screen: &Screen) -> String {
     for (_, text) in lines.iter_mut().filter(|(_, text)| display_width(text) > screen.columns) {
-        let options =
-            textwrap::Options::new(screen.columns).subsequent_indent("    ").break_words(false);
-        *text = textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation));
+        *text = wrapped(text, screen.columns, 4);
     }
     while lines.iter().map(|(_, text)| text.lines().count().max(1)).sum::<usize>() > screen.lines {
         match lines.iter().enumerate().rev().min_by_key(|(_, (need, _))| *need) {
@@ -71,9 +69,7 @@ fn fitted(mut lines: Lines, screen: &Screen) -> String {
 }
 
 fn fitting(gpu: &Section) -> Lines {
-    let Some(fitting) = answer::fitting(gpu).filter(|_| !gpu.series.is_empty()) else {
-        return Vec::new();
-    };
+    let Some(fitting) = answer::fitting(gpu) else { return Vec::new() };
     let rows = fitting.rows.iter().map(|(setup, strategies)| format!("  {setup}  {strategies}"));
     let heading = format!("If it fits ({}, cold data), use:", fitting.basis);
     [Essential, Essential, Important].into_iter().zip([heading].into_iter().chain(rows)).collect()
@@ -83,14 +79,10 @@ fn overflow(gpu: &Section, columns: usize) -> Lines {
     const ESSENTIAL_LINES: usize = 5;
     let (workloads, programs) = (answer::workloads(gpu), answer::programs(gpu));
     let rows = workloads.iter().chain(programs.iter().filter(|_| gpu.is_local)).collect_vec();
-    let profiles =
-        gpu.profiles.iter().unique_by(|(profile, _)| profile.program).filter(|_| gpu.is_local);
-    let conclusions = profiles.enumerate().map(|(index, (profile, _))| {
-        let text = format!(
-            "{}: {}",
-            shortened(profile.program, 40),
-            shortened(&profile.conclusion(), 400)
-        );
+    let conclusions = gpu.own_programs().enumerate().map(|(index, profile)| {
+        let (name, conclusion) =
+            (shortened(profile.program, 40), shortened(&profile.conclusion(), 400));
+        let text = format!("{name}: {conclusion}");
         (if index == 0 { Important } else { Extra }, text)
     });
     let mut lines = Lines::new();
@@ -111,11 +103,8 @@ fn overflow(gpu: &Section, columns: usize) -> Lines {
         let ballast = answer::ballast(&gpu.overflows()).unwrap_or_default();
         lines.push((Extra, format!("  Reusing buffers. {ballast}").trim_end().to_owned()));
     }
-    if rows
-        .iter()
-        .flat_map(|row| row.cells.iter().flatten())
-        .any(|it| it.strategy == Strategy::Spill)
-    {
+    let mut cells = rows.iter().flat_map(|row| row.cells.iter().flatten());
+    if cells.any(|cell| cell.strategy == Strategy::Spill) {
         lines.push((Important, answer::SPILL.to_owned()));
     }
     lines.extend(conclusions);

@@ -20,6 +20,13 @@ pub(super) fn shortened(text: &str, longest: usize) -> String {
     short
 }
 
+/// Breaks a line at spaces and indents what runs over. A path stays whole, to be copied.
+pub(crate) fn wrapped(line: &str, width: usize, indent: usize) -> String {
+    let indent = " ".repeat(indent);
+    let options = textwrap::Options::new(width).subsequent_indent(&indent).break_words(false);
+    textwrap::fill(line, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+}
+
 /// Cuts each absolute path down to its last part, since reports get shared and paths name users.
 pub(super) fn without_paths(text: &str) -> String {
     let shorten = |word: &str| {

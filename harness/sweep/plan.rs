@@ -1,11 +1,11 @@
 //! Which cases a run has, and in what order.
 
 use super::sizes;
+use itertools::Itertools;
 use oversub_advice::record::Settings;
 use oversub_model::{
     Case, Dtype, InSweep, ManagedPolicy, RunBy, Shape, SizeUnit, Strategy, Workload,
 };
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -55,19 +55,15 @@ pub(crate) fn cases(settings: &Settings, fallback: Workload, free: u64) -> Vec<C
     let mut cases = Vec::new();
     for workload in settings.workloads_or(fallback) {
         let dtypes = if workload.has_rows() { &[Dtype::F32] } else { &settings.dtypes[..] };
-        for &dtype in dtypes {
-            let has_columns = workload.properties().size == SizeUnit::Weights;
-            let columns = if has_columns { &settings.columns[..] } else { &[1] };
-            for &columns in columns {
-                let like = smallest(settings, workload, dtype, columns, free);
-                for size in sizes_of(settings, like, free) {
-                    cases.extend(at_size(settings, &strategies_at(settings, size), size));
-                }
+        let has_columns = workload.properties().size == SizeUnit::Weights;
+        let columns = if has_columns { &settings.columns[..] } else { &[1] };
+        for (&dtype, &columns) in dtypes.iter().cartesian_product(columns) {
+            let square = Case { workload, ..Case::new(Strategy::Device, dtype, Shape::square(1)) };
+            for size in sizes_of(settings, smallest(settings, square, columns, free), free) {
+                cases.extend(at_size(settings, &strategies_at(settings, size), size));
             }
         }
     }
-    let mut seen = BTreeSet::new();
-    cases.retain(|&case| seen.insert(case));
     // The least risk comes first, whatever the ballast and the dtype.
     let risk = |case: &Case| match Stage::of(case, free) {
         Stage::Paging => case.bytes() as f64 / case.capacity.unwrap_or(free) as f64,
@@ -75,31 +71,21 @@ pub(crate) fn cases(settings: &Settings, fallback: Workload, free: u64) -> Vec<C
         Stage::Ballasted if !case.workload.is_steady() => 1.0,
         _ => 0.0,
     };
-    cases.sort_by(|a, b| {
-        Stage::of(a, free).cmp(&Stage::of(b, free)).then(risk(a).total_cmp(&risk(b)))
-    });
-    cases
+    let stage = |case: &Case| Stage::of(case, free);
+    let order = |a: &Case, b: &Case| stage(a).cmp(&stage(b)).then(risk(a).total_cmp(&risk(b)));
+    cases.into_iter().unique().sorted_by(order).collect()
 }
 
-/// The case that a workload's sizes grow from.
-fn smallest(
-    settings: &Settings,
-    workload: Workload,
-    dtype: Dtype,
-    columns: u64,
-    free: u64,
-) -> Case {
-    let square = Case { workload, ..Case::new(Strategy::Device, dtype, Shape::square(1)) };
-    match workload.properties().size {
-        SizeUnit::Bytes(unit) => Case::of_bytes(workload, square.strategy, unit),
+/// The case that a workload's sizes grow from. `square` has its workload and dtype.
+fn smallest(settings: &Settings, square: Case, columns: u64, free: u64) -> Case {
+    match square.workload.properties().size {
+        SizeUnit::Bytes(unit) => Case::of_bytes(square.workload, square.strategy, unit),
         SizeUnit::Weights => {
             let capacity = settings.capacity.unwrap_or(free) as f64;
             let by_ratio = settings.ratios.iter().map(|ratio| (ratio * capacity) as u64);
             let least = by_ratio.chain(settings.bytes.iter().copied()).min().unwrap_or(0);
-            Case {
-                shape: Shape::new(1, columns, sizes::row_length(least / dtype.bytes())),
-                ..square
-            }
+            let row_length = sizes::row_length(least / square.dtype.bytes());
+            Case { shape: Shape::new(1, columns, row_length), ..square }
         }
         SizeUnit::Matrices => Case { batch: settings.batch, ..square },
     }

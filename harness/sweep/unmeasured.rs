@@ -4,44 +4,15 @@ use super::command;
 use super::gate::SHARED_GPU;
 use itertools::Itertools;
 use oversub_advice::record::{Run, Settings};
-use oversub_model::{CEILING_VARIABLE, ManagedPolicy, Row, Status};
+use oversub_model::{
+    CEILING_VARIABLE, ManagedPolicy, Row,
+    Status::{Refused, Skipped, Unsupported},
+};
+use std::cmp::Reverse;
 use std::path::Path;
 
 /// A command that measures skipped cases has this many times the budget.
 const LARGER_BUDGET: f64 = 4.0;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Cause {
-    Ceiling,
-    Policy,
-    SharedGpu,
-    HostFlag,
-    HostMemory,
-    Budget,
-    Hang,
-    /// No command would measure these on this machine.
-    Platform,
-}
-
-impl Cause {
-    /// A stored row has only its status and its reason, whose words `Gate` and `Sweep` choose.
-    fn of(row: &Row, policy: ManagedPolicy) -> Option<Self> {
-        let says = |words| row.reason.contains(words);
-        Some(match row.status {
-            Status::Skipped if says("timed out") => Self::Hang,
-            Status::Skipped => Self::Budget,
-            Status::Refused if says(SHARED_GPU) => Self::SharedGpu,
-            Status::Refused if says(CEILING_VARIABLE) => Self::Ceiling,
-            Status::Refused if says("managed policy") && policy != ManagedPolicy::Over => {
-                Self::Policy
-            }
-            Status::Refused if says("--host-memory") => Self::HostFlag,
-            Status::Refused if says("on the host") => Self::HostMemory,
-            Status::Refused | Status::Unsupported => Self::Platform,
-            _ => return None,
-        })
-    }
-}
 
 /// One line for each cause. With the run's `folder`, skipped cases are resumed and not run afresh.
 pub(crate) fn unmeasured(run: &Run, folder: Option<&Path>) -> Vec<String> {
@@ -62,21 +33,33 @@ pub(crate) fn unmeasured(run: &Run, folder: Option<&Path>) -> Vec<String> {
         Some(folder) => format!("{} --budget {minutes}m", command::resuming(folder)),
         None => again(&|settings| settings.budget_s = 60.0 * minutes),
     };
-    let counts = run.rows.iter().filter_map(|row| Cause::of(row, settings.managed)).counts();
-    let line = |(cause, count)| match cause {
-        Cause::Ceiling => format!("{count} refused by {CEILING_VARIABLE}; without it, `{over}`"),
-        Cause::Policy => {
-            format!("{count} refused (managed policy): `{over}`, which can hang a GPU")
-        }
-        Cause::SharedGpu => format!("{count} refused (shared GPU); once it is idle, `{over}`"),
-        Cause::HostFlag => {
-            let unlimited = again(&|settings| settings.host_memory = None);
-            format!("{count} refused (--host-memory): `{unlimited}`")
-        }
-        Cause::HostMemory => format!("{count} refused (host memory): try a smaller --capacity"),
-        Cause::Budget => format!("{count} skipped (no time): `{longer}`"),
-        Cause::Hang => format!("{count} skipped (their strategy timed out): `{longer}`"),
-        Cause::Platform => format!("{count} cannot run here: cases.csv has the reasons"),
+    let unlimited = again(&|settings| settings.host_memory = None);
+    // A stored row has only its status and its reason, whose words `Gate` and `Sweep` choose.
+    let cause = |row: &Row| {
+        let says = |words| row.reason.contains(words);
+        Some(match row.status {
+            Refused if says(CEILING_VARIABLE) => {
+                format!("refused by {CEILING_VARIABLE}; without it, `{over}`")
+            }
+            Refused if says("managed policy") && settings.managed != ManagedPolicy::Over => {
+                format!("refused (managed policy): `{over}`, which can hang a GPU")
+            }
+            Refused if says(SHARED_GPU) => {
+                format!("refused (shared GPU); once it is idle, `{over}`")
+            }
+            Refused if says("--host-memory") => format!("refused (--host-memory): `{unlimited}`"),
+            Refused if says("on the host") => {
+                "refused (host memory): try a smaller --capacity".into()
+            }
+            Refused | Unsupported => "cannot run here: cases.csv has the reasons".into(),
+            Skipped if says("timed out") => {
+                format!("skipped (their strategy timed out): `{longer}`")
+            }
+            Skipped => format!("skipped (no time): `{longer}`"),
+            _ => return None,
+        })
     };
-    counts.into_iter().sorted().map(line).collect()
+    let counts = run.rows.iter().filter_map(cause).counts().into_iter();
+    let commonest_first = counts.map(|(cause, count)| (Reverse(count), cause)).sorted();
+    commonest_first.map(|(Reverse(count), cause)| format!("{count} {cause}")).collect()
 }

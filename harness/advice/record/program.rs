@@ -51,7 +51,7 @@ impl ProfileSettings {
 }
 
 /// One run of the command: a row of a profile's `samples.csv`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ProgramSample {
     #[serde(rename = "strategy")]
     pub memory: GpuMemory,

@@ -4,6 +4,7 @@ use crate::cli::gpus::some_bytes;
 use crate::cli::run::resume::same_policy;
 use crate::cli::run::values::{List, duration, list, ratio};
 use crate::sweep::command::quoted;
+use anyhow::{Context, bail, ensure};
 use itertools::Itertools;
 use oversub_advice::record::ProfileSettings;
 use oversub_advice::record::text::one_line;
@@ -103,7 +104,7 @@ impl Args {
         &self,
         managed: ManagedPolicy,
         stored: Option<&ProfileSettings>,
-    ) -> Result<ProfileSettings, String> {
+    ) -> anyhow::Result<ProfileSettings> {
         let ratios = self.ratios.concat().into_iter().sorted_by(f64::total_cmp).dedup().collect();
         let memories = self.memory.concat().into_iter().unique().collect();
         let usual_ratios = stored.map_or(DEFAULT_RATIOS.to_vec(), |it| it.ratios.clone());
@@ -120,16 +121,14 @@ impl Args {
             result_from: self.result_from.clone().or_else(|| stored?.result_from.clone()),
             tolerance: self.tolerance.or_else(|| stored?.tolerance),
         };
-        if now.ratios.len() > MOST_RATIOS || now.runs > MOST_RUNS {
-            return Err(format!(
-                "a profile has at most {MOST_RATIOS} ratios and {MOST_RUNS} runs of each"
-            ));
-        }
+        let is_in_range = now.ratios.len() <= MOST_RATIOS && now.runs <= MOST_RUNS;
+        ensure!(
+            is_in_range,
+            "a profile has at most {MOST_RATIOS} ratios and {MOST_RUNS} runs of each"
+        );
         let Some(stored) = stored else { return Ok(now) };
-        if now.program != stored.program {
-            let advice = "give the same command, and --name if it had one";
-            return Err(format!("it is of {:?}: {advice}", stored.program));
-        }
+        let advice = "give the same command, and --name if it had one";
+        ensure!(now.program == stored.program, "it is of {:?}: {advice}", stored.program);
         same_policy(self.managed, stored.managed)?;
         // Only `--runs` and `--timeout` may change, since they alter no figure.
         let differences = [
@@ -140,25 +139,22 @@ impl Args {
             ("--result-from", now.result_from != stored.result_from),
             ("--tolerance", now.tolerance != stored.tolerance),
         ];
-        let refuse = |(flag, _)| {
-            Err(format!("it began with another {flag}; leave the flag out to keep that"))
-        };
-        differences.into_iter().find(|(_, differs)| *differs).map_or(Ok(now), refuse)
+        match differences.into_iter().find(|(_, differs)| *differs) {
+            Some((flag, _)) => bail!("it began with another {flag}; leave it out to keep that"),
+            None => Ok(now),
+        }
     }
 
-    fn program(&self) -> Result<String, String> {
-        let file_name = self.command.first().and_then(|program| Path::new(program).file_name());
-        let file_name = file_name.unwrap_or_default().to_string_lossy();
+    fn program(&self) -> anyhow::Result<String> {
+        let path = Path::new(&self.command[0]);
         // A whole command line in quotes, or NAME=VALUE before it, would be stored as the name.
-        let typed = self.command[0].to_string_lossy();
-        if typed.contains([' ', '=']) && !Path::new(&self.command[0]).is_file() {
-            return Err(
-                "the command is not a file. No shell reads it, so give each argument apart, \
-                        and set variables before `oversub`"
-                    .to_owned(),
-            );
-        }
-        self.name.clone().or(name(&file_name).ok()).ok_or("the command has no file name".to_owned())
+        ensure!(
+            path.is_file() || !path.to_string_lossy().contains([' ', '=']),
+            "the command is not a file. No shell reads it, so give each argument apart, and set \
+             variables before `oversub`"
+        );
+        let file_name = name(&path.file_name().unwrap_or_default().to_string_lossy());
+        self.name.clone().or(file_name.ok()).context("the command has no file name")
     }
 
     /// The flags that continuing needs, since the run's files do not or must not supply them.

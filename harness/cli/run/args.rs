@@ -6,9 +6,10 @@ use crate::cli::gpus::{Selection, some_bytes};
 use crate::cli::{console, runs};
 use crate::measure::no_ballast;
 use crate::sweep::{Description, Gate, paging, plan};
+use anyhow::ensure;
 use itertools::Itertools;
 use oversub_advice::record::Settings;
-use oversub_model::named::{ParseError, named_enum};
+use oversub_model::named::named_enum;
 use oversub_model::{Bytes, Dtype, ManagedPolicy, RunBy, Shape, Strategy, Workload};
 use oversub_runtime::support::unsupported;
 use std::path::{Path, PathBuf};
@@ -123,8 +124,7 @@ fn workloads_help() -> String {
 }
 
 fn strategies_help() -> String {
-    let names = Vec::from_iter(Strategy::ALL.iter().map(|strategy| strategy.name())).join(", ");
-    format!("{names} [default: all but cublasxt; evict only with --batch]")
+    Strategy::ALL.iter().join(", ") + " [default: all but cublasxt; evict only with --batch]"
 }
 
 /// All that a flag was given, in order and once each, or else `default`.
@@ -137,65 +137,49 @@ fn distinct<T: Ord + Clone>(lists: &[List<T>], default: &[T]) -> Vec<T> {
 }
 
 /// Checks settings that were typed, or read from a file that may have been edited.
-pub(super) fn within_limits(settings: &Settings) -> Result<(), String> {
+pub(super) fn within_limits(settings: &Settings) -> anyhow::Result<()> {
     let Settings { workloads, shapes, bytes, columns, ratios, batch, .. } = settings;
-    if (shapes.len() + bytes.len() + ratios.len()) * columns.len().max(1) > MOST_SIZES {
-        return Err(format!("a run takes at most {MOST_SIZES} sizes"));
+    let sizes = (shapes.len() + bytes.len() + ratios.len()) * columns.len().max(1);
+    ensure!(sizes <= MOST_SIZES, "a run takes at most {MOST_SIZES} sizes");
+    ensure!((1..=LARGEST_BATCH).contains(batch), "a batch is from 1 to {LARGEST_BATCH}");
+    ensure!(!settings.strategies.is_empty(), "no strategy is left to run");
+    for shape in shapes {
+        let bytes = shape.to_string().parse::<Shape>()?.bytes(Dtype::F64).checked_mul(2 * batch);
+        ensure!(bytes.is_some(), "size {shape} takes more bytes than 64 bits can count");
     }
-    if !(1..=LARGEST_BATCH).contains(batch) {
-        return Err(format!("a batch is from 1 to {LARGEST_BATCH}"));
+    let are_in_range = bytes.iter().all(|bytes| (1..=LARGEST_BYTES).contains(bytes));
+    ensure!(are_in_range, "--bytes takes sizes from 1 B to {}", Bytes(LARGEST_BYTES));
+    for workload in workloads {
+        let has_kernel = workload.properties().run_by != RunBy::Others;
+        ensure!(has_kernel, "oversub has no kernel for {workload}");
     }
-    if settings.strategies.is_empty() {
-        return Err("no strategy is left to run".to_owned());
-    }
-    if let Some(shape) =
-        shapes.iter().find(|it| it.bytes(Dtype::F64).checked_mul(2 * batch).is_none())
-    {
-        return Err(format!("size {shape} takes more bytes than 64 bits can count"));
-    }
-    if bytes.iter().any(|bytes| !(1..=LARGEST_BYTES).contains(bytes)) {
-        return Err(format!("--bytes takes sizes from 1 B to {}", Bytes(LARGEST_BYTES)));
-    }
-    let has_kernel =
-        |each: &&Workload| each.is_runnable() || each.properties().run_by == RunBy::Preset;
-    if let Some(workload) = workloads.iter().find(|each| !has_kernel(each)) {
-        return Err(format!("oversub has no kernel for {workload}"));
-    }
-    if *batch > 1 && !workloads.is_empty() && workloads.iter().all(|each| each.is_steady()) {
-        return Err("--batch is for gemm; gemv takes --columns".to_owned());
-    }
-    if columns.iter().any(|&count| count != 1) && !workloads.contains(&Workload::Gemv) {
-        return Err("--columns is for --workload gemv".to_owned());
-    }
-    could_be_typed(settings.timeout_s.iter().chain([&settings.budget_s]), duration)?;
-    could_be_typed(shapes, Shape::from_str)?;
-    could_be_typed(columns, values::columns)?;
-    could_be_typed(ratios, values::ratio)
+    ensure!(*batch == 1 || has_gemm(settings), "--batch is for gemm; gemv takes --columns");
+    let has_gemv = workloads.contains(&Workload::Gemv);
+    ensure!(has_gemv || columns.iter().all(|&it| it == 1), "--columns is for --workload gemv");
+    let mut times = settings.timeout_s.iter().chain([&settings.budget_s]);
+    times.try_for_each(|seconds| duration(&seconds.to_string()).map(drop))?;
+    columns.iter().try_for_each(|count| values::columns(&count.to_string()).map(drop))?;
+    Ok(ratios.iter().try_for_each(|ratio| values::ratio(&ratio.to_string()).map(drop))?)
 }
 
-fn could_be_typed<T>(
-    values: impl IntoIterator<Item: ToString>,
-    parse: fn(&str) -> Result<T, ParseError>,
-) -> Result<(), String> {
-    let fault = values.into_iter().find_map(|value| parse(&value.to_string()).err());
-    fault.map_or(Ok(()), |error| Err(error.to_string()))
+/// A run that lists no workload is of format 1, which had only GEMMs.
+fn has_gemm(settings: &Settings) -> bool {
+    settings.workloads_or(Workload::Gemm).iter().any(|each| !each.is_steady())
 }
 
 impl Args {
     /// Refuses what no GPU could make sense of, before one is looked for.
     pub(in crate::cli) fn validate(&self) -> anyhow::Result<()> {
         within_limits(&self.as_typed(ManagedPolicy::Off)).map_err(bad_input)?;
-        if !self.columns.is_empty() && !self.shapes().is_empty() {
-            return Err(bad_input(
-                "a shape has its own columns, the N of MxNxK: give --columns with --bytes or --ratios",
-            ));
-        }
-        if self.dtypes() != [Dtype::F32] && self.workloads().iter().all(|each| each.has_rows()) {
-            return Err(bad_input("--dtype is for gemm and gemv"));
-        }
-        if let Some((a, b)) =
-            self.sizes.iter().chain(&self.shape).find_map(|it| values::split_size(it))
-        {
+        let why =
+            "a shape has its own columns, the N of MxNxK: give --columns with --bytes or --ratios";
+        ensure!(self.columns.is_empty() || self.shapes().is_empty(), bad_input(why));
+        let has_dtype = self.workloads().iter().any(|each| !each.has_rows());
+        ensure!(
+            has_dtype || self.dtypes() == [Dtype::F32],
+            bad_input("--dtype is for gemm and gemv")
+        );
+        if let Some((a, b)) = self.sizes.iter().chain(&self.shape).find_map(values::split_size) {
             console::note(format_args!("{a},{b} is read as two sizes; write {a}{b} for one"));
         }
         Ok(())
@@ -297,12 +281,9 @@ impl Args {
         if settings.default_sweep {
             (settings.capacity, settings.ratios) = (self.capacity, Vec::new());
         }
-        if let Some(capacity) = settings.capacity.filter(|&capacity| capacity > gpu.now.free) {
-            let (capacity, free) = (Bytes(capacity), Bytes(gpu.now.free));
-            return Err(bad_input(format!(
-                "--capacity {capacity} is more than the {free} that is free"
-            )));
-        }
+        let (capacity, free) = (Bytes(settings.capacity.unwrap_or(0)), Bytes(gpu.now.free));
+        let why = format!("--capacity {capacity} is more than the {free} that is free");
+        ensure!(capacity.0 <= free.0, bad_input(why));
         if !settings.default_sweep {
             return Ok(settings);
         }
@@ -310,11 +291,10 @@ impl Args {
         if let Some(obstacle) =
             no_ballast(&gpu.device).or(sharing).filter(|_| self.capacity.is_none())
         {
-            if settings.workloads.iter().all(|each| each.is_steady())
-                && !settings.workloads.is_empty()
-            {
-                return Err(bad_input(format!("name sizes with --bytes, since {obstacle}")));
-            }
+            ensure!(
+                has_gemm(&settings),
+                bad_input(format!("name sizes with --bytes, since {obstacle}"))
+            );
             console::note(format_args!("the sizes around capacity are left out: {obstacle}"));
         } else {
             let fitting = plan::default_capacity(gpu.now.free, gate.host(gpu.now).usable());

@@ -5,6 +5,7 @@ use crate::cli::exit::bad_input;
 use crate::cli::gpus::{self, Selection};
 use crate::cli::runs;
 use crate::sweep::{Description, Gate, command};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use oversub_advice::record::{self, Machine, Settings, Writer};
 use oversub_model::ManagedPolicy;
@@ -33,7 +34,7 @@ impl Found {
         Some(self.settings()?.seed)
     }
 
-    fn open(&self, args: &Args, here: &Machine) -> anyhow::Result<Opened> {
+    fn open(&self, args: &Args, here: &Machine) -> Result<Opened> {
         let check = |stored| {
             let checked =
                 settings(stored, args).and_then(|kept| same_machine(stored, here).map(|()| kept));
@@ -48,7 +49,7 @@ impl Found {
 
 impl Earlier {
     /// Also gives `args` the `--device` that the runs began with, unless it has one.
-    pub fn find(dir: &Path, args: &mut Args) -> anyhow::Result<Self> {
+    pub fn find(dir: &Path, args: &mut Args) -> Result<Self> {
         let open = |folder: PathBuf| Found { machine: record::read_machine(&folder).ok(), folder };
         let mut found = Vec::from_iter(runs::folders(dir, 3).map(open));
         let Some(first) = found.first() else {
@@ -87,13 +88,10 @@ impl Earlier {
         device: usize,
         gpu: &Description,
         gate: &Gate,
-    ) -> anyhow::Result<Opened> {
+    ) -> Result<Opened> {
         let (here, newest) = (gpu.machine(), &self.0[0]);
-        let ours: Vec<_> = self
-            .0
-            .iter()
-            .filter(|run| run.machine.as_ref().is_none_or(|it| it.card == here.card))
-            .collect();
+        let is_ours = |run: &&Found| run.machine.as_ref().is_none_or(|it| it.card == here.card);
+        let ours = self.0.iter().filter(is_ours).collect_vec();
         match (&ours[..], &newest.machine) {
             ([], Some(model)) if args.device == Some(Selection::All) => {
                 let settings = settings(model, args).map_err(|why| refusal(&newest.folder, why))?;
@@ -118,49 +116,33 @@ pub(in crate::cli) fn refusal(folder: &Path, why: impl Display) -> anyhow::Error
 pub(in crate::cli) fn same_policy(
     typed: Option<ManagedPolicy>,
     stored: ManagedPolicy,
-) -> Result<(), String> {
-    let limit = gpus::managed_limit(typed.or(Some(stored.min(ManagedPolicy::Fit))));
-    match limit.map_err(|error| error.to_string())?.policy() {
-        policy if policy == stored => Ok(()),
-        policy => Err(format!("it began with --managed {stored}, and the policy is now {policy}")),
-    }
+) -> Result<()> {
+    let policy = gpus::managed_limit(typed.or(Some(stored.min(ManagedPolicy::Fit))))?.policy();
+    ensure!(policy == stored, "it began with --managed {stored}, and the policy is now {policy}");
+    Ok(())
 }
 
-pub(in crate::cli) fn same_machine(stored: &Machine, here: &Machine) -> Result<(), String> {
-    let card = |machine: &Machine| {
+pub(in crate::cli) fn same_machine(stored: &Machine, here: &Machine) -> Result<()> {
+    let [then, now] = [stored, here].map(|machine| {
         format!("{:?} (card {})", machine.gpu, machine.card.as_deref().unwrap_or("unknown"))
-    };
-    if card(stored) != card(here) {
-        return Err(format!(
-            "it was measured on another GPU, {}, and this is {}; choose the GPU with --device",
-            card(stored),
-            card(here)
-        ));
-    }
-    if here.simulated && !stored.simulated {
-        return Err("the clock is simulated now, and was not then".to_owned());
-    }
+    });
+    let advice = "choose the GPU with --device";
+    ensure!(then == now, "it was measured on another GPU, {then}, and this is {now}; {advice}");
+    ensure!(stored.simulated || !here.simulated, "the clock is simulated now, and was not then");
     let names = stored.environment.keys().chain(here.environment.keys());
     for name in names.filter(|name| !INCIDENTAL.contains(&name.as_str())) {
         let [then, now] = [stored, here].map(|machine| {
             machine.environment.get(name).map_or("unset".to_owned(), |value| format!("{value:?}"))
         });
-        if then != now {
-            return Err(format!(
-                "{} was {then} when it began, and is now {now}",
-                name.escape_debug()
-            ));
-        }
+        ensure!(then == now, "{} was {then} when it began, and is now {now}", name.escape_debug());
     }
     Ok(())
 }
 
-fn settings(stored: &Machine, args: &Args) -> Result<Settings, String> {
-    let settings = stored.settings.clone().ok_or("`oversub run` did not make it")?;
+fn settings(stored: &Machine, args: &Args) -> Result<Settings> {
+    let settings = stored.settings.clone().context("`oversub run` did not make it")?;
     if let Some(flag) = args.difference(&settings, stored.workload) {
-        return Err(format!(
-            "it began with other settings for {flag}; leave the flag out to keep them"
-        ));
+        bail!("it began with other settings for {flag}; leave the flag out to keep them");
     }
     same_policy(args.managed, settings.managed)?;
     super::args::within_limits(&settings)?;

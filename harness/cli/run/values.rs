@@ -29,7 +29,7 @@ pub(in crate::cli) fn list<T>(
 }
 
 /// Two neighbours that may be one power of two with a thousands separator, as in `16,384`.
-pub(super) fn split_size(sizes: &[Shape]) -> Option<(u64, u64)> {
+pub(super) fn split_size(sizes: &List<Shape>) -> Option<(u64, u64)> {
     let is_split = |[a, b]: &&[Shape; 2]| {
         let are_groups = a.n < 1000 && (100..1000).contains(&b.n);
         a.is_square() && b.is_square() && are_groups && (a.n * 1000 + b.n).is_power_of_two()

@@ -1,7 +1,7 @@
 //! Finding the result tables in a post, and the GPU that each is from.
 
 use super::line::{COLUMNS, Line, is_fraction};
-use crate::import::found::{Device, check_run_count};
+use crate::import::found::{Device, MOST_RUNS, at_most};
 use oversub_advice::record::text::{lines, one_line, quoted};
 use oversub_advice::record::{Error, Result};
 use oversub_model::named::regex;
@@ -52,7 +52,7 @@ impl Post {
         let mut in_table = false;
         for (index, (_, raw)) in lines(text).enumerate().filter(|(_, (_, raw))| !raw.is_empty()) {
             in_table = post.take(index + 1, Line::of(raw), in_table);
-            check_run_count(post.results.len().max(post.queried.len()))?;
+            at_most(MOST_RUNS, post.results.len().max(post.queried.len()), "runs in a file")?;
         }
         post.close_table();
         if let Some((line, _)) = post.results.iter().find_map(|table| table.rows.get(MOST_ROWS)) {

@@ -100,21 +100,14 @@ fn winners(series: &[Series]) -> Option<Chart> {
 }
 
 fn lane((gpu, findings): Series) -> Lane {
-    let bar =
-        |&WinningRange { strategy, from_n, to_n, from_bytes, ref tied, .. }: &WinningRange| Bar {
-            strategy,
-            case: from_n,
-            bytes: from_bytes,
-            from: from_n as f64,
-            to: to_n as f64,
-            fill: Fill::Winner(
-                tied.iter().copied().filter(|it| findings.shown.contains(it)).collect(),
-            ),
-            reading: [format!("{}: {strategy}", findings.span(from_n, to_n))]
-                .into_iter()
-                .chain(tied.first().map(|_| format!("often tied with {}", list(tied))))
-                .collect(),
-        };
+    let bar = |won: &WinningRange| {
+        let &WinningRange { strategy, from_n, to_n, from_bytes: bytes, .. } = won;
+        let tied = won.tied.iter().copied().filter(|it| findings.shown.contains(it));
+        let mut reading = vec![format!("{}: {strategy}", findings.span(from_n, to_n))];
+        reading.extend(won.tied.first().map(|_| format!("often tied with {}", list(&won.tied))));
+        let (from, to, fill) = (from_n as f64, to_n as f64, Fill::Winner(tied.collect()));
+        Bar { strategy, case: from_n, bytes, from, to, fill, reading }
+    };
     let partial = if findings.never_measured().is_empty() { "" } else { " *" };
     let caveat = caveat(&findings.series.runs).map(|it| format!(". {it}")).unwrap_or_default();
     let label = format!("{}, {}{partial}{caveat}", gpu.title(), findings.key().dtype);

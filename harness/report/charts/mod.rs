@@ -19,7 +19,7 @@ use super::draw::Chart;
 use super::findings::Findings;
 use super::section::{Section, unique};
 use curves::View;
-use oversub_advice::record::Source;
+use oversub_advice::record::{Source, slug};
 use std::collections::HashSet;
 
 /// Drawing takes nearly all of a report's time, so the page has no more charts of single GPUs.
@@ -41,6 +41,7 @@ pub(super) fn select(sections: &[Section], all: bool) -> Vec<(Option<Place>, Cha
     /// Of the first series: its time, that against `device`, its throughput and its phases.
     const LEADING_VIEWS: usize = 4;
     let (mut charts, mut paths, mut on_page) = (Vec::new(), HashSet::new(), 0);
+    let mut programs = HashSet::new();
     for (index, gpu) in sections.iter().enumerate() {
         if on_page == MOST_ON_PAGE && !all {
             break;
@@ -64,11 +65,11 @@ pub(super) fn select(sections: &[Section], all: bool) -> Vec<(Option<Place>, Cha
             let details = [overflow::slowdown(gpu), overflow::link(gpu)];
             details.into_iter().flatten().for_each(|chart| add(chart, index == 0));
         }
-        for (profile, path) in &gpu.profiles {
-            if let Some(mut chart) = programs::one(gpu, profile) {
-                chart.path.clone_from(path);
-                add(chart, gpu.is_local || gpu.profiles.len() == 1);
-            }
+        for profile in &gpu.profiles {
+            let Some(chart) = programs::one(gpu, profile) else { continue };
+            let path =
+                unique(format!("{}/program-{}", gpu.folder, slug(profile.program)), &mut programs);
+            add(Chart { path, ..chart }, gpu.is_local || gpu.profiles.len() == 1);
         }
         for (order, findings) in gpu.series.iter().enumerate() {
             let shown = match order {

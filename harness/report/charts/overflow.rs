@@ -4,7 +4,7 @@ use super::curves::{Plot, View};
 use super::panels::{Draft, side_by_side};
 use super::{caption, labelled, scales};
 use crate::report::draw::{Axis, Chart, Curve, LINE_COLOURS, Label, Panel, Tone};
-use crate::report::findings::Findings;
+use crate::report::findings::{Findings, Overflow};
 use crate::report::outcome::{FLOOR_BEATEN, caveat};
 use crate::report::section::Section;
 use crate::report::text::{significant, slowdown as times};
@@ -17,8 +17,10 @@ const RATIOS: std::ops::Range<f64> = 0.85..2.1;
 
 /// A line for each of a few workloads, with the strategy that is advised at its far end.
 pub(super) fn headline(gpu: &Section) -> Option<Chart> {
+    let distance = |it: &Overflow| (it.ratio / 2.0).ln().abs();
     let line = |findings| {
-        let far = Findings::overflow_near(findings, 2.0)?;
+        let far =
+            Findings::overflow(findings).min_by(|a, b| distance(a).total_cmp(&distance(b)))?;
         let mut curve =
             Plot::new(findings, View::Slowdown, &[far.strategy])?.lines().curves.pop()?;
         let ratios = RATIOS.start..RATIOS.end.max(1.01 * far.ratio);

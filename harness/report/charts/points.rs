@@ -15,10 +15,6 @@ pub(super) fn is_traffic(panel: &Panel) -> bool {
 }
 
 impl Chart {
-    pub(in crate::report) fn rows(&self) -> impl Iterator<Item = Value> {
-        self.points.iter().map(|point| merged([point.clone(), json!({"chart": self.path})]))
-    }
-
     /// `series` holds the one that the panel shows, or one for each of its lines or lanes.
     pub(super) fn add_series(&mut self, panel: Panel, series: &[(&Section, &Findings)]) {
         let is_traffic = is_traffic(&panel);
@@ -46,6 +42,7 @@ impl Chart {
         panel: Panel,
         describe: impl Fn(usize, Option<Strategy>, u64) -> Option<Value>,
     ) {
+        let mut points = Vec::new();
         // A line is a strategy, or else the name of a limit.
         let mut record = |index, line: Result<_, &str>, part, axes: [&str; 2], dot: Dot| {
             let Some(mut case) = dot.case.and_then(|it| describe(index, line.ok(), it)) else {
@@ -59,7 +56,7 @@ impl Chart {
                 "panel": self.panels.len() + 1, "part": part, "x_axis": axes[0], "x": dot.x,
                 "y_axis": axes[1], "y": dot.y, "low": low, "high": high,
             });
-            self.points.push(merged([case, plotted]));
+            points.push(merged([case, plotted]));
         };
         match &panel.form {
             Form::Lines(lines) => {
@@ -94,6 +91,7 @@ impl Chart {
                 }
             }
         }
+        self.points.extend(tables::points(points));
         self.panels.push(panel);
     }
 }

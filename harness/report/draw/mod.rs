@@ -34,8 +34,8 @@ pub(super) struct Chart {
     pub notes: Vec<String>,
     /// Whose figures the panels show.
     pub credits: Vec<String>,
-    /// What the panels plot, as rows of `figures.csv`.
-    pub points: Vec<serde_json::Value>,
+    /// What the panels plot: its lines of `figures.csv`, without their first cell.
+    pub points: Vec<u8>,
 }
 
 #[derive(Clone, Copy)]

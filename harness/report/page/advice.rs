@@ -12,7 +12,7 @@ use oversub_advice::record::Source;
 
 pub(super) fn card(sections: &[Section], index: usize) -> Markup {
     let (gpu, is_opening) = (&sections[index], index == 0);
-    let fitting = answer::fitting(gpu).filter(|_| !gpu.series.is_empty());
+    let fitting = answer::fitting(gpu);
     let (workloads, programs) = (answer::workloads(gpu), answer::programs(gpu));
     let cells = workloads.iter().chain(&programs).flat_map(|row| row.cells.iter().flatten());
     let named = fitting.iter().flat_map(|it| it.strategies.iter().copied());
@@ -44,7 +44,7 @@ pub(super) fn card(sections: &[Section], index: usize) -> Markup {
             }
             @if let Some(credit) = credit(&gpu.model.runs) { p.credit { (linked(&credit)) } }
             (overflow("Real programs", "unchanged, under oversub exec", &programs))
-            @for (profile, _) in gpu.profiles.iter().unique_by(|it| it.0.program).filter(|_| gpu.is_local) {
+            @for profile in gpu.own_programs() {
                 p { strong { (shortened(profile.program, 60)) } ": " (profile.conclusion()) }
             }
             ul.terms {

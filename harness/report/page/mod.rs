@@ -86,7 +86,7 @@ fn gpu(sections: &[Section], index: usize, figures: &[Markup]) -> Markup {
             div { @if let Some(first) = figures.first() { (first) } @if index == 0 { (next_steps(gpu)) } }
         }
         div.charts { @for figure in figures.iter().skip(1) { (figure) } }
-        @for (profile, _) in &gpu.profiles { (tables::profile(profile, gpu.is_local)) }
+        @for profile in &gpu.profiles { (tables::profile(profile, gpu.is_local)) }
         @if !gpu.series.is_empty() {
             details {
                 summary { "Every time measured on this GPU" }
@@ -127,7 +127,7 @@ fn across_gpus(sections: &[Section]) -> Markup {
         div.scroll { table {
             caption { "What " code { "oversub recommend" } " answers for a square GEMM that fits, on cold data" }
             thead { tr { @for name in ["GPU", "reusing buffers", "with allocation", "managed as the default"] { th { (name) } } } }
-            @for gpu in sections.iter().filter(|gpu| !gpu.series.is_empty()) {
+            @for gpu in sections {
                 @if let Some(fitting) = answer::fitting(gpu) {
                     tr {
                         th.prose { a href={ "#" (gpu.anchor) } { (title(gpu)) } br; small { (fitting.basis) } }

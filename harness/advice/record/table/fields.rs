@@ -61,7 +61,7 @@ pub fn to_table(columns: &[&str], rows: impl IntoIterator<Item: Serialize>) -> V
 }
 
 /// The same with no header.
-pub(crate) fn to_lines(columns: &[&str], rows: impl IntoIterator<Item: Serialize>) -> Vec<u8> {
+pub fn to_lines(columns: &[&str], rows: impl IntoIterator<Item: Serialize>) -> Vec<u8> {
     let cells = |fields: Value| Vec::from_iter(columns.iter().map(|column| cell(&fields, column)));
     to_csv(rows.into_iter().map(|row| cells(json!(row))))
 }

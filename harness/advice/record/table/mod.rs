@@ -6,8 +6,7 @@ mod header;
 mod rows;
 
 pub use cell::{Min, Unit};
-pub(super) use fields::to_lines;
-pub use fields::{to_csv, to_table};
+pub use fields::{to_csv, to_lines, to_table};
 pub(super) use header::Columns;
 pub use header::{Schema, letters};
 pub use rows::{Record, Table};
