@@ -87,7 +87,7 @@ pub fn group<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Vec<Series<'a>> {
 
 impl<'a> Model<'a> {
     /// Every row of its runs, in order of key.
-    pub fn series(&self) -> Vec<Series<'a>> {
+    pub(crate) fn series(&self) -> Vec<Series<'a>> {
         let (gpu, memory_class, memory) = (self.name, self.class, self.memory);
         let key = |(run, row): Origin, family| {
             let Case { workload, dtype, capacity, .. } = row.case;

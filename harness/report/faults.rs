@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 /// Only of the reader's own fleet.
 pub(super) fn slow_cards<'a>(gpu: &Section<'a>) -> Vec<SlowCard<'a>> {
     let is_fleet = gpu.is_local && gpu.source != Source::Published && gpu.model.runs.len() > 1;
-    if is_fleet { slow_cards::find(&gpu.model.series()) } else { Vec::new() }
+    if is_fleet { slow_cards::find(&gpu.model.series) } else { Vec::new() }
 }
 
 /// The refused and skipped cases of the newest run that has any, by cause.

@@ -105,7 +105,7 @@ impl<'a> Section<'a> {
         architectures: &[ArchitectureVerdict],
         shown: &[Strategy],
     ) -> Self {
-        let mut series = model.series();
+        let mut series = model.series.clone();
         series.sort_by_key(|Series { key, .. }| {
             (!key.is_plain(), key.family.is_batched(), key.workload == Workload::Gemv)
         });
