@@ -78,14 +78,14 @@ fn multiply(
     status
 }
 
+/// With the host's part of each input that is worth a copy.
 fn located(product: &Product, gpu: &Gpu) -> Product {
-    let mut product = product.clone();
-    let (heap, spans) = (gpu.heap.lock(), product.inputs.each_ref().map(|it| product.span(it)));
-    for (input, span) in product.inputs.iter_mut().zip(spans) {
-        let addresses = input.address..input.address.saturating_add(span);
+    let (heap, mut located) = (gpu.heap.lock(), product.clone());
+    for (_, input) in located.inputs.iter_mut().enumerate().filter(|it| product.rereads(it.0)) {
+        let addresses = input.address..input.address.saturating_add(product.span(input));
         input.on_host = heap.on_host(addresses).unwrap_or_default();
     }
-    product
+    located
 }
 
 fn describe(Call { product, outputs, .. }: &Call, gpu: &Gpu) -> Launch {

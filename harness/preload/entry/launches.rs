@@ -1,10 +1,10 @@
-//! Kernels and graphs.
+//! Kernels, graphs, and the program's waits for them.
 
 use super::contexts::with_room;
 use crate::kernels::Kernel;
 use crate::process::{self, Gpu, Process};
 use crate::status::{SUCCESS, Status};
-use crate::watcher::{operands_among, queue};
+use crate::watcher::{operands_among, queue, waiting};
 use crate::{gate, graphs};
 use oversub_runtime::residency::Launch;
 use std::ffi::c_void;
@@ -61,8 +61,8 @@ unsafe fn launch(
             function: function as u64,
             grid: config.grid.into_iter().map(u64::from).fold(1, u64::wrapping_mul),
             is_tiled: kernel.is_tiled(config.shared_bytes),
-            seconds: 0.0,
             operands: operands_among(&gpu.heap.lock(), words),
+            ..Launch::default()
         }
     };
     queue(config.stream, describe, real)
@@ -72,6 +72,11 @@ entry!([cuGraphLaunch, cuGraphLaunch_ptsz](graph: usize, stream: usize) |real, o
     let function = graph as u64;
     queue(on(stream), |_, _| Launch { function, operands: graphs::operands(graph), ..Launch::default() }, real)
 });
+
+entry!([cuCtxSynchronize]() | real | waiting(real));
+entry!([cuCtxSynchronize_v2, cuEventSynchronize, cuStreamSynchronize, cuStreamSynchronize_ptsz](
+    handle: usize
+) |real| waiting(real));
 
 entry!([cuStreamBeginCapture, cuStreamBeginCapture_ptsz](stream: usize) |real| begin_capture(real));
 entry!([cuStreamBeginCapture_v2, cuStreamBeginCapture_v2_ptsz](stream: usize, mode: i32)

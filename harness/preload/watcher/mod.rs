@@ -11,7 +11,7 @@ use oversub_runtime::heap::Heap;
 use oversub_runtime::residency::{Decision, Extent, Launch, Operand, Rates, Trace, Tuner};
 use std::path::PathBuf;
 use std::sync::LazyLock;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use window::{Events, Window};
 
@@ -28,6 +28,9 @@ static TRACE_FILE: LazyLock<Option<PathBuf>> =
 /// For stress tests: random pieces change sides before every launch.
 static SHUFFLES: LazyLock<bool> =
     LazyLock::new(|| std::env::var_os("OVERSUB_EXEC_SHUFFLE").is_some());
+
+/// Since the last launch that was timed.
+static HAS_WAITED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
 pub struct Watcher {
@@ -66,7 +69,7 @@ pub fn queue_once(
     call: impl FnOnce() -> Status,
 ) -> Status {
     let pass = Pass::take(process);
-    let Some(gpu) = watched(process).filter(|_| pass.is_outermost()) else { return call() };
+    let Some(gpu) = pass.is_outermost().then(|| watched(process)).flatten() else { return call() };
     if gate::is_any_capture_under_way() {
         if gate::is_capturing(process, stream) {
             graphs::capture(&describe(process, gpu).operands);
@@ -76,13 +79,14 @@ pub fn queue_once(
     if !advance(process, gpu) {
         return call();
     }
-    let launch = describe(process, gpu);
+    let mut launch = describe(process, gpu);
     if launch.operands.is_empty() {
         if let Some(window) = gpu.watcher.lock().window.as_mut().filter(|it| it.is_open()) {
             window.push(launch, None);
         }
         return call();
     }
+    launch.follows_wait = HAS_WAITED.swap(false, Relaxed);
     let start = gpu.watcher.lock().events.record(&process.driver, stream);
     let status = call();
     let Watcher { events, window, .. } = &mut *gpu.watcher.lock();
@@ -94,6 +98,12 @@ pub fn queue_once(
         _ => events.recycle(recorded.into_iter().flatten()),
     }
     status
+}
+
+/// Makes a call that waits for the GPU.
+pub fn waiting(call: impl FnOnce() -> Status) -> Status {
+    HAS_WAITED.store(true, Relaxed);
+    call()
 }
 
 /// Moves pieces if it is time to, and gives whether the next launch should be traced.
@@ -148,7 +158,10 @@ impl Watcher {
             self.discard_window();
             return None;
         }
-        self.window.get_or_insert_with(Window::new);
+        self.window.get_or_insert_with(|| {
+            HAS_WAITED.store(false, Relaxed);
+            Window::new()
+        });
         let window = self.window.take_if(|window| window.is_complete(driver))?;
         let spent = window.overhead();
         let (launches, seconds) = window.finish(driver, &mut self.events);

@@ -96,10 +96,13 @@ impl Product {
         before_last_column.saturating_add(rows).saturating_mul(input.element)
     }
 
+    /// Whether cuBLAS reads an input more than once.
+    pub fn rereads(&self, index: usize) -> bool {
+        self.inputs[1 - index].width > TILE || self.batch > 1 && self.inputs[index].stride == 0
+    }
+
     fn needs_copy(&self, index: usize) -> bool {
-        let (input, other) = (&self.inputs[index], &self.inputs[1 - index]);
-        let is_shared = self.batch > 1 && input.stride == 0;
-        !input.on_host.is_empty() && (other.width > TILE || is_shared)
+        !self.inputs[index].on_host.is_empty() && self.rereads(index)
     }
 
     /// How often a byte of each input would cross the link, were it on the host.
@@ -112,16 +115,16 @@ impl Product {
         let blocks = (self.span(a).min(self.span(b)) / self.batch).div_ceil((limit / 2).max(1));
         let is_wide = a.width.min(b.width) > TILE;
         let again = if is_wide { blocks.clamp(1, 1000) as u32 } else { 1 };
-        let extent = |input: &Input, passes| {
-            let has_strips = input.may_cut && self.batch == 1 && self.span(input) > 2 * strip_bytes;
-            if passes == 1 && is_wide && has_strips {
-                Extent::Overlapped
-            } else {
-                Extent::Times(passes)
-            }
-        };
         let passes = if on_host(a) > on_host(b) { [1, again] } else { [again, 1] };
-        [extent(a, passes[0]), extent(b, passes[1])]
+        std::array::from_fn(|index| {
+            let input = &self.inputs[index];
+            let has_strips = input.may_cut && self.batch == 1 && self.span(input) > 2 * strip_bytes;
+            match passes[index] {
+                _ if !self.rereads(index) => Extent::Once,
+                1 if is_wide && has_strips => Extent::Overlapped,
+                passes => Extent::Times(passes),
+            }
+        })
     }
 
     /// `None` where the call is best left alone, or cannot be helped in `limit` bytes of workspace.

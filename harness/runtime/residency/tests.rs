@@ -30,6 +30,7 @@ impl Program {
             function: passes.to_bits(),
             grid: 1,
             is_tiled: false,
+            follows_wait: false,
             seconds: match self.on_host.contains(&piece) {
                 true => passes * PIECE as f64 / RATES.link,
                 false => 2e-5,
@@ -134,6 +135,20 @@ fn equal_pieces_are_spread_through_the_step() {
     let mut program = Program::new(160, 144, (0..160).map(|piece| (piece, 1.0)));
     assert!(program.step(60.0) > 0);
     assert_eq!(program.on_host.iter().map(|it| it / 10).collect::<Vec<_>>(), Vec::from_iter(0..16));
+}
+
+#[test]
+fn what_is_read_once_stays_on_the_gpu_shortly_before_a_wait() {
+    let mut program = Program::new(160, 140, (0..160).map(|piece| (piece, 1.0)));
+    let mut trace = program.trace(60.0);
+    trace.launches.iter_mut().for_each(|launch| launch.operands[0].extent = Extent::Once);
+    trace.launches[20].follows_wait = true;
+    let decision = program.tuner.decide(&trace);
+    program.apply(&decision);
+    assert_eq!(
+        program.on_host.iter().map(|it| (it - 20) / 6).collect::<Vec<_>>(),
+        Vec::from_iter(0..20)
+    );
 }
 
 #[test]

@@ -22,6 +22,10 @@ const UNEVEN_PASSES: f64 = 3.0;
 const OVERLAP: f64 = 0.75;
 /// The most of a strip's link time that overlap saves, since a cut GEMM is less efficient.
 const MOST_HIDDEN: f64 = 0.8;
+/// The GPU catches up with the CPU's launches in this last share of the way to a wait.
+const CATCHING_UP: f64 = 0.25;
+/// How much more a pass costs there, since the program then waits for all of it.
+const LATE: f64 = 1.3;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct PieceCost {
@@ -68,9 +72,12 @@ impl Traffic {
             trace.launches.iter().map(|launch| self.learn(launch, &host, trace.rates)).collect();
         self.tried.extend(trace.pieces.iter().filter(|it| it.is_on_host).map(|it| it.address));
         let mut costs = vec![PieceCost { seconds: 0.0, first_use: usize::MAX }; trace.pieces.len()];
+        let is_late = shortly_before_waits(&trace.launches);
         for (index, (launch, reach)) in trace.launches.iter().zip(reaches).enumerate() {
             for operand in &launch.operands {
-                let passes = self.passes_over(launch, operand);
+                let is_exposed = is_late[index] && operand.extent == Extent::Once;
+                let passes =
+                    self.passes_over(launch, operand) * if is_exposed { LATE } else { 1.0 };
                 let key = (launch.function, operand.address);
                 let bytes = length(operand, reach.max(self.tables.get(&key).copied().unwrap_or(0)));
                 let (start, end) = (operand.address, operand.address + bytes);
@@ -163,6 +170,18 @@ impl Traffic {
         }
         reach
     }
+}
+
+/// For each launch of a step that repeats, whether the next wait is near.
+fn shortly_before_waits(launches: &[Launch]) -> Vec<bool> {
+    let mut is_late = vec![false; launches.len()];
+    let waits = Vec::from_iter((0..launches.len()).filter(|&it| launches[it].follows_wait));
+    let nexts = waits.iter().skip(1).copied().chain(waits.first().map(|it| it + launches.len()));
+    for (start, end) in waits.iter().zip(nexts) {
+        let count = (CATCHING_UP * (end - start) as f64) as usize;
+        (end - count..end).for_each(|index| is_late[index % launches.len()] = true);
+    }
+    is_late
 }
 
 fn busy_seconds(launch: &Launch) -> f64 {
