@@ -61,6 +61,22 @@ fn pieces_that_swap_sides_take_over_each_others_memory() {
 }
 
 #[test]
+fn a_piece_is_put_back_though_the_first_try_fails_too() {
+    let clean = hopper();
+    under(&clean, "", "take plain 24").gave(0);
+    // The first move unmaps the address at which it filled the new memory, and then its piece.
+    let before =
+        Vec::from_iter(clean.calls().into_iter().take_while(|it| it.symbol != "cuMemUnmap"));
+    for step in ["cuMemMap", "cuMemSetAccess"] {
+        let next = before.iter().filter(|call| call.symbol == step).count() as u64 + 1;
+        let rig = hopper().fault("cuMemUnmap", When::Nth(2), Fault::Error(999));
+        let rig = rig.fault(step, When::Nth(next), Fault::Error(999));
+        under(&rig, "", "take plain 24").gave(0);
+        assert_eq!(rig.calls().iter().filter(|call| call.injected).count(), 2);
+    }
+}
+
+#[test]
 fn a_move_whose_step_fails_is_given_up() {
     let steps = [
         "cuMemCreate",

@@ -218,13 +218,9 @@ impl<'a> Mover<'a> {
         let map = |handle| unsafe { self.vmm.map(piece.address, piece.bytes, handle) };
         // SAFETY: as above.
         let unmapped = unsafe { self.vmm.driver.cuMemUnmap(piece.address, piece.bytes as usize) };
-        if let Err(error) = unmapped {
-            // It may have taken effect all the same. If not, mapping over it is refused.
-            let _ = map(piece.handle);
-            return Err(error);
-        }
+        // An unmap that failed may have taken effect all the same. If not, mapping over it is refused.
         // If the old memory cannot be mapped either, a use of it faults: it never reads as other data.
-        map(handle).inspect_err(|_| _ = retrying(|| map(piece.handle)))
+        unmapped.and_then(|()| map(handle)).inspect_err(|_| _ = retrying(|| map(piece.handle)))
     }
 }
 
