@@ -36,7 +36,7 @@ pub(super) fn load(dirs: &[PathBuf]) -> anyhow::Result<Vec<Run>> {
     Ok(runs)
 }
 
-/// The folders that have a `machine.json`, down to `depth` below `dir`, whether or not it can be read.
+/// The folders that have a `machine.json`, down to `depth` below `dir`, readable or not.
 pub(super) fn folders(dir: &Path, depth: usize) -> impl Iterator<Item = PathBuf> {
     let entries = walkdir::WalkDir::new(dir).max_depth(depth).sort_by_file_name().into_iter();
     entries.flatten().map(|it| it.into_path()).filter(|it| it.join("machine.json").is_file())

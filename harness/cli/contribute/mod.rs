@@ -55,7 +55,9 @@ pub(super) fn execute(args: Args) -> anyhow::Result<Exit> {
     let is_placed = flags.device.is_some() || flags.out.is_some() || flags.resume.is_some();
     if is_placed || flags.managed.is_some() || flags.label.is_some() || flags.dry_run {
         let ours = "--managed, --device, --out, --label, --resume and --dry-run";
-        return Err(bad_input(format!("{ours} cannot follow `--`; see `contribute --help`")));
+        return Err(bad_input(format!(
+            "{ours} cannot follow `--`; see `oversub contribute --help`"
+        )));
     }
     flags.validate()?;
     Selection::One(args.device).devices()?;

@@ -5,8 +5,8 @@ use crate::report::draw::{Axis, Curve, Dot, Lines, Scale};
 use crate::report::text::significant;
 use itertools::Itertools;
 
-/// Each curve comes with the name that hovering gives it. `words` puts a figure into words there, and
-/// the horizontal axis also holds `ratios`.
+/// Each curve comes with the name that hovering gives it. `words` puts a figure into words there,
+/// and the horizontal axis also holds `ratios`.
 pub(super) fn lines(
     named: Vec<(String, Curve)>,
     up: Scale,

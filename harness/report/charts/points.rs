@@ -1,5 +1,5 @@
-//! Adding a panel to a chart, with its rows of `figures.csv`. Both come from the same dots and bars,
-//! so they cannot differ.
+//! Adding a panel to a chart, with its rows of `figures.csv`. Both come from the same dots and
+//! bars, so they cannot differ.
 
 use crate::report::draw::{Chart, Dot, Fill, Form, Panel};
 use crate::report::findings::Findings;
