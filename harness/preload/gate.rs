@@ -16,6 +16,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(5);
+const POLLING: Duration = Duration::from_micros(50);
 const CAPTURE_RELAXED: i32 = 2;
 
 static GATE: RawRwLock = RawRwLock::INIT;
@@ -109,6 +110,20 @@ pub fn wait_for(process: &Process, ordinals: &[i32]) -> Result<()> {
     }
     let own = contexts().into_iter().filter(|(_, ordinal)| ordinals.contains(ordinal));
     own.into_iter().try_for_each(|(context, _)| synchronize(process, context))
+}
+
+/// Runs `work` once a stream is idle, with no capture or move meanwhile, or gives up.
+pub fn after_stream<T>(process: &Process, stream: usize, work: impl FnOnce() -> T) -> Option<T> {
+    let (_pass, _waiting) = (Pass::take(process), WAITS.read_recursive());
+    let deadline = Instant::now() + PATIENCE;
+    while !is_any_capture_under_way() && Instant::now() < deadline {
+        // SAFETY: the stream is the program's own.
+        match unsafe { process.driver.cuStreamQuery(stream as _) } {
+            Err(Error::Driver { code: NOT_READY, .. }) => std::thread::sleep(POLLING),
+            idle => return idle.ok().map(|()| work()),
+        }
+    }
+    None
 }
 
 fn synchronize(process: &Process, context: usize) -> Result<()> {

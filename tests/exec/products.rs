@@ -37,6 +37,16 @@ fn a_batch_gives_the_same_products() {
 }
 
 #[test]
+fn only_large_matrices_behind_arrays_of_pointers_become_single_products() {
+    for (shape, is_split) in [("NT 400 290 320 3", true), ("TN 100 140 1600 3", false)] {
+        let rig = hopper();
+        let calls = same_as_with_room(&rig, under, &format!("arrays {shape}"));
+        let is_passed_on = rig.calls().iter().any(|call| call.symbol == "cublasSgemmBatched");
+        assert_eq!([calls > 3 * CALLS, !is_passed_on], [is_split; 2], "{shape}: {calls}");
+    }
+}
+
+#[test]
 fn a_product_that_reads_its_large_input_once_is_left_alone() {
     assert_eq!(same_as_with_room(&hopper(), under, "ex TN 100 4 12000 1"), CALLS);
 }

@@ -1,10 +1,9 @@
 //! cuBLAS's GEMMs, single and strided.
 
-use super::library::{Definitions, Library};
-use super::{Call, NOT_INITIALIZED, Part, element_bytes, multiply};
-use crate::status::{SUCCESS, Status};
+use super::library::{Library, serving};
+use super::{Call, Part, element_bytes, multiply};
+use crate::status::Status;
 use oversub_runtime::residency::product::{Input, Product};
-use std::ffi::CStr;
 
 /// What every form has, and what a part of the call changes.
 #[derive(Clone, Copy)]
@@ -46,14 +45,7 @@ impl Gemm {
         let product = Product { inputs, k, batch, may_cut_batch: true };
         let c = matrix(2, n, true, m)?;
         let outputs = vec![(c.address, Product { k: m, ..product.clone() }.span(&c))];
-        let mut stream = 0;
-        // SAFETY: this is the function's type, and the handle is the program's.
-        let status = unsafe {
-            let get: unsafe extern "C" fn(usize, *mut usize) -> Status =
-                library.function(c"cublasGetStream_v2")?;
-            get(self.handle, &mut stream)
-        };
-        (status == SUCCESS).then_some(Call { product, stream, outputs })
+        Some(Call { product, stream: library.stream_of(self.handle)?, outputs })
     }
 
     fn part(&self, part: Part) -> Self {
@@ -81,15 +73,8 @@ macro_rules! gemms {
         |$size:ident| $gemm:expr, |$pattern:pat_param| $call:tt
     }) => {
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($argument: $ty),*) -> Status {
-            const NAME: &CStr = match CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
-                Ok(name) => name,
-                Err(_) => unreachable!(),
-            };
-            static REAL: Definitions = Definitions::of(NAME);
-            // SAFETY: cuBLAS's function has this signature.
-            let found = unsafe { REAL.serving::<unsafe extern "C" fn($($ty),*) -> Status>() };
-            let Some((library, real)) = found else { return NOT_INITIALIZED };
+        pub(super) unsafe extern "C" fn $name($($argument: $ty),*) -> Status {
+            let (library, real) = serving!($name($($ty),*));
             let $size = Some($element);
             let gemm: Gemm = $gemm;
             // SAFETY: these are the caller's arguments, or a part of its matrices or a copy of one.

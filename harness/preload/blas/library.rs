@@ -1,6 +1,7 @@
 //! Finding the cuBLAS that a caller means, in a process that may hold two versions of it.
 
 use crate::loader;
+use crate::status::{SUCCESS, Status};
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_int, c_void};
@@ -20,7 +21,8 @@ type Definition = (Library, usize);
 
 // The loader is never called with a lock held, since it may be the one that called us.
 impl Definitions {
-    pub const fn of(name: &'static CStr) -> Self {
+    pub const fn of(name: &'static str) -> Self {
+        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!("not a C string") };
         Self { name, found: Mutex::new((0, Vec::new())) }
     }
 
@@ -53,7 +55,32 @@ impl Definitions {
     }
 }
 
+/// The library and function that would have served a call of one of ours. With none, that returns.
+macro_rules! serving {
+    ($name:ident($($ty:ty),*)) => {{
+        static REAL: $crate::blas::library::Definitions =
+            $crate::blas::library::Definitions::of(concat!(stringify!($name), "\0"));
+        // SAFETY: cuBLAS's function has the signature of ours.
+        match unsafe { REAL.serving::<unsafe extern "C" fn($($ty),*) -> Status>() } {
+            Some(found) => found,
+            None => return $crate::blas::NOT_INITIALIZED,
+        }
+    }};
+}
+pub(super) use serving;
+
 impl Library {
+    pub fn stream_of(self, handle: usize) -> Option<usize> {
+        let mut stream = 0;
+        // SAFETY: this is the function's type, and the handle is the program's.
+        let status = unsafe {
+            let get: unsafe extern "C" fn(usize, *mut usize) -> Status =
+                self.function(c"cublasGetStream_v2")?;
+            get(handle, &mut stream)
+        };
+        (status == SUCCESS).then_some(stream)
+    }
+
     /// # Safety
     /// `F` is the function's type.
     pub unsafe fn function<F>(self, name: &'static CStr) -> Option<F> {

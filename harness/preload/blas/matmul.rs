@@ -127,7 +127,7 @@ unsafe extern "C" fn cublasLtMatmul(
     space_bytes: usize,
     stream: usize,
 ) -> Status {
-    static REAL: Definitions = Definitions::of(c"cublasLtMatmul");
+    static REAL: Definitions = Definitions::of("cublasLtMatmul\0");
     // SAFETY: cuBLASLt's function has this signature.
     let Some((library, real)) = (unsafe { REAL.serving::<Matmul>() }) else {
         return NOT_INITIALIZED;

@@ -3,6 +3,7 @@
 mod gemm;
 mod library;
 mod matmul;
+mod pointer_arrays;
 mod workspace;
 
 pub use workspace::Workspace;

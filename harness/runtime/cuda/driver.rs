@@ -66,6 +66,7 @@ symbol_table! {
         cuThreadExchangeStreamCaptureMode(mode: *mut i32);
         cuStreamCreate(stream: *mut CUstream, flags: u32);
         cuStreamDestroy_v2(stream: CUstream);
+        cuStreamQuery(stream: CUstream);
         cuStreamSynchronize(stream: CUstream);
         cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: u32);
         cuStreamIsCapturing(stream: CUstream, status: *mut i32);
@@ -132,6 +133,7 @@ symbol_table! {
             flags: u64, stream: CUstream
         );
 
+        cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream);
         cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, bytes: usize, stream: CUstream);
         cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, bytes: usize, stream: CUstream);
         cuMemcpyDtoDAsync_v2(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream);

@@ -7,7 +7,7 @@ use super::Extent;
 use std::ops::Range;
 
 /// cuBLAS's tiles are up to this wide. An input is read once for each tile across the other.
-const TILE: u64 = 128;
+pub const TILE: u64 = 128;
 /// Strips are cut at multiples of this, so that they are whole tiles.
 const STRIP_UNIT: u64 = 256;
 /// A narrower strip would leave much of the GPU idle.

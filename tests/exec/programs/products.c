@@ -5,6 +5,7 @@
 int cublasCreate_v2(Handle *), cublasDestroy_v2(Handle), cublasSetStream_v2(Handle, Handle);
 int cublasGetStream_v2(Handle, Handle *);
 int cublasSgemm_v2(Handle, int, int, int, int, int, const float *, Address, int, Address, int, const float *, Address, int);
+int cublasSgemmBatched(Handle, int, int, int, int, int, const float *, Address, int, Address, int, const float *, Address, int, int);
 int cublasGemmEx(Handle, int, int, int, int, int, const float *, Address, int, int, Address, int, int,
                  const float *, Address, int, int, int, int);
 int cublasGemmStridedBatchedEx(Handle, int, int, int, int, int, const float *, Address, int, int, int64_t, Address, int,
@@ -19,7 +20,7 @@ int cublasLtMatmul(Handle, Handle, const float *, Address, Handle, Address, Hand
 enum { F32 = 0, COMPUTE_32F = 68, ANY_ALGORITHM = -1, PADDING = 8 };
 enum { TRANSPOSE_A = 3, TRANSPOSE_B = 4, BATCH_COUNT = 5, BATCH_STRIDE = 6 };
 
-typedef struct { Address at; int leading; int64_t stride; size_t bytes; Handle layout; } Matrix;
+typedef struct { Address at, pointers; int leading; int64_t stride; size_t bytes; Handle layout; } Matrix;
 
 static int m, n, k, batch, ops[2];
 static Handle blas, lt, how;
@@ -30,6 +31,11 @@ static Matrix matrix(int rows, int columns) {
     for (int64_t i = 0; i < made.stride * batch; i++) values[i] = rand() % 7 - 3;
     OK(cuMemAlloc_v2(&made.at, made.bytes));
     OK(cuMemcpyHtoD_v2(made.at, values, made.bytes));
+    /* In another order than the matrices', so that no stride could stand in. */
+    Address *pointers;
+    OK(cuMemHostAlloc((void **)&pointers, batch * sizeof *pointers, 2));
+    for (int i = 0; i < batch; i++) pointers[i] = made.at + (i + rows) % batch * made.stride * sizeof *values;
+    made.pointers = (Address)pointers;
     OK(cublasLtMatrixLayoutCreate(&made.layout, F32, rows, columns, made.leading));
     OK(cublasLtMatrixLayoutSetAttribute(made.layout, BATCH_COUNT, &batch, sizeof batch));
     OK(cublasLtMatrixLayoutSetAttribute(made.layout, BATCH_STRIDE, &made.stride, sizeof made.stride));
@@ -44,6 +50,9 @@ static int multiply(const char *call, Matrix a, Matrix b, Matrix c, Handle strea
                               NULL, NULL, 0, stream);
     if (!strcmp(call, "sgemm"))
         return cublasSgemm_v2(blas, ops[0], ops[1], m, n, k, &alpha, a.at, a.leading, b.at, b.leading, &beta, c.at, c.leading);
+    if (!strcmp(call, "arrays"))
+        return cublasSgemmBatched(blas, ops[0], ops[1], m, n, k, &alpha, a.pointers, a.leading, b.pointers, b.leading,
+                                  &beta, c.pointers, c.leading, batch);
     if (!strcmp(call, "ex"))
         return cublasGemmEx(blas, ops[0], ops[1], m, n, k, &alpha, a.at, F32, a.leading, b.at, F32, b.leading, &beta,
                             c.at, F32, c.leading, COMPUTE_32F, ANY_ALGORITHM);

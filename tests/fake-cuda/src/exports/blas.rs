@@ -412,6 +412,40 @@ extern "C" fn cublasGemmStridedBatchedEx(
     request.run_batch(export("cublasGemmStridedBatchedEx"), handle, types, count, strides)
 }
 
+/// It reads the arrays at once, so they must be ready, and runs each product by itself.
+#[unsafe(no_mangle)]
+extern "C" fn cublasSgemmBatched(
+    handle: Handle,
+    transpose_a: i32,
+    transpose_b: i32,
+    m: i32,
+    n: i32,
+    k: i32,
+    alpha: In<u8>,
+    a: usize,
+    lda: i32,
+    b: usize,
+    ldb: i32,
+    beta: In<u8>,
+    c: usize,
+    ldc: i32,
+    count: i32,
+) -> i32 {
+    let mut statuses = (0..count as usize).map(|index| {
+        // SAFETY: the fake's device memory is the process's own, and each array has `count` pointers.
+        let matrices = [a, b, c].map(|array| unsafe { *(array as *const usize).add(index) });
+        let request = Request {
+            transpose: [transpose_a, transpose_b],
+            shape: [m, n, k].map(i64::from),
+            scalars: [alpha, beta],
+            matrices,
+            leading: [lda, ldb, ldc].map(i64::from),
+        };
+        request.run(export("cublasSgemmBatched"), handle, Ok(([Element::F32; 2], false)))
+    });
+    statuses.find(|&status| status != 0).unwrap_or(0)
+}
+
 fn with_xt(export: Export, body: impl FnOnce(&mut Driver) -> Result) -> i32 {
     export
         .needs(Needs::Init)
