@@ -91,6 +91,7 @@ fn gpu(sections: &[Section], index: usize, figures: &[Markup]) -> Markup {
             details {
                 summary { "Every time measured on this GPU" }
                 @for findings in &gpu.series { (tables::series(findings)) "\n" }
+                (tables::by_batch_size(gpu))
             }
         }
     }

@@ -3,13 +3,16 @@
 use super::marks::{linked, strategy};
 use crate::report::findings::Findings;
 use crate::report::outcome::{self, credit};
+use crate::report::section::Section;
 use crate::report::text::{shortened, significant, time};
 use itertools::Itertools;
 use maud::{Markup, html};
 use oversub_advice::cost::Cost;
+use oversub_advice::crossover;
 use oversub_advice::ranking::Ranking;
 use oversub_advice::record::Profile;
 use oversub_advice::series::{Cell, Point};
+use oversub_model::Workload;
 
 pub(super) fn series(findings: &Findings) -> Markup {
     let ways = [
@@ -74,6 +77,21 @@ fn times(findings: &Findings, heading: &str, cost: Cost, is_charted: bool) -> Ma
                 "\n"
             }
         } }
+    }
+}
+
+/// Where one strategy overtakes another as `gemv`'s batch grows.
+pub(super) fn by_batch_size(gpu: &Section) -> Markup {
+    let gemv = gpu.series.iter().filter(|it| it.key().workload == Workload::Gemv);
+    html! {
+        @for (key, found) in crossover::in_columns(&gemv.map(|it| it.series.clone()).collect_vec()) {
+            p {
+                "gemv, " (key.dtype) ", warm"
+                @if let Some(ratio) = found.to_ratio { ", at " (significant(ratio, 3)) "× capacity" }
+                ": " (found.above) " is faster than " (found.below) " from a batch size of "
+                ([found.from_n, found.to_n].iter().dedup().join(" to ")) "."
+            }
+        }
     }
 }
 
