@@ -1,19 +1,13 @@
 //! `recommend` on the built-in results, as people ask it: one job, a fleet, and a profiled program.
 #![cfg(feature = "cli")]
 
+mod command;
+
+use command::oversub;
 use serde_json::{Value, json};
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 use tempfile::{TempDir, tempdir};
-
-/// The exit code, standard output and standard error of `oversub`, with arguments split at spaces.
-fn oversub(dir: &Path, command: &str) -> (i32, String, String) {
-    let mut program = Command::new(env!("CARGO_BIN_EXE_oversub"));
-    let output = program.args(command.split(' ')).current_dir(dir).output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
-}
 
 fn printed(flags: &str) -> String {
     let (code, out, error) = oversub(tempdir().unwrap().path(), &format!("recommend {flags}"));
