@@ -1,7 +1,7 @@
 //! cublasLtMatmul.
 
-use super::library::{Definitions, Library};
-use super::{Call, NOT_INITIALIZED, Part, element_bytes, multiply};
+use super::library::{Library, serving};
+use super::{Call, Part, element_bytes, multiply};
 use crate::status::{SUCCESS, Status};
 use oversub_runtime::residency::product::{Input, Product};
 use std::cell::Cell;
@@ -31,24 +31,6 @@ const ALLOCATION_FAILED: Status = 3;
 type Get = unsafe extern "C" fn(usize, i32, *mut u64, usize, *mut usize) -> Status;
 type Create = unsafe extern "C" fn(*mut usize, i32, u64, u64, i64) -> Status;
 type Destroy = unsafe extern "C" fn(usize) -> Status;
-type Matmul = unsafe extern "C" fn(
-    usize,
-    usize,
-    usize,
-    u64,
-    usize,
-    u64,
-    usize,
-    usize,
-    u64,
-    usize,
-    u64,
-    usize,
-    usize,
-    usize,
-    usize,
-    usize,
-) -> Status;
 
 #[derive(Clone, Copy, Default)]
 struct Layout {
@@ -127,11 +109,10 @@ unsafe extern "C" fn cublasLtMatmul(
     space_bytes: usize,
     stream: usize,
 ) -> Status {
-    static REAL: Definitions = Definitions::of("cublasLtMatmul\0");
-    // SAFETY: cuBLASLt's function has this signature.
-    let Some((library, real)) = (unsafe { REAL.serving::<Matmul>() }) else {
-        return NOT_INITIALIZED;
-    };
+    let (library, real) = serving!(cublasLtMatmul(
+        usize, usize, usize, u64, usize, u64, usize, usize, u64, usize, u64, usize, usize, usize,
+        usize, usize
+    ));
     // SAFETY: these are the caller's arguments, or a part of its matrices or a copy of one.
     let call = |[a, b, c, d]: [u64; 4], [la, lb, lc, ld]: [usize; 4], algorithm| unsafe {
         real(

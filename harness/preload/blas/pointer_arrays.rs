@@ -24,6 +24,7 @@ fn matrices(
     let process = process::process()?;
     let (strip_bytes, _) = watched(process)?.heap.lock().workspace_limits();
     let [m, n, k] = shape.map(|size| u64::try_from(size).unwrap_or(0));
+    // The inputs of such a product would fill a strip if their elements were of 8 bytes.
     let is_large = m.min(n) > TILE && m.max(n) * k >= strip_bytes / 8;
     let count = usize::try_from(count).ok().filter(|it| (1..=MOST_MATRICES).contains(it))?;
     let stream = is_large.then(|| library.stream_of(handle))??;
@@ -41,8 +42,14 @@ fn matrices(
     Some((0..count).map(|index| [a[index], b[index], c[index]]).collect())
 }
 
-fn first_failure(mut statuses: impl Iterator<Item = Status>) -> Status {
-    statuses.find(|&status| status != SUCCESS).unwrap_or(SUCCESS)
+/// Runs each product up to the first that fails, or else the whole batch.
+fn run(
+    matrices: Option<Vec<[u64; 3]>>,
+    single: impl Fn([u64; 3]) -> Status,
+    whole: impl FnOnce() -> Status,
+) -> Status {
+    let Some(all) = matrices else { return whole() };
+    all.into_iter().map(single).find(|&status| status != SUCCESS).unwrap_or(SUCCESS)
 }
 
 macro_rules! batches {
@@ -57,12 +64,11 @@ macro_rules! batches {
             );
             // SAFETY: these are the caller's arguments, or those of one of its products.
             unsafe {
-                match matrices(library, handle, [m, n, k], [a, b, c], count) {
-                    Some(all) => first_failure(all.into_iter().map(|[a, b, c]| {
-                        $single(handle, ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)
-                    })),
-                    None => real(handle, ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, count),
-                }
+                run(
+                    matrices(library, handle, [m, n, k], [a, b, c], count),
+                    |[a, b, c]| $single(handle, ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc),
+                    || real(handle, ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, count),
+                )
             }
         }
     )+};
@@ -86,13 +92,14 @@ unsafe extern "C" fn cublasGemmBatchedEx(
     ));
     // SAFETY: these are the caller's arguments, or those of one of its products.
     unsafe {
-        match matrices(library, handle, [m, n, k], [a, b, c], count) {
-            Some(all) => first_failure(all.into_iter().map(|[a, b, c]| cublasGemmEx(
+        run(
+            matrices(library, handle, [m, n, k], [a, b, c], count),
+            |[a, b, c]| cublasGemmEx(
                 handle, ta, tb, m, n, k, alpha, a, at, lda, b, bt, ldb, beta, c, ct, ldc, compute, algorithm,
-            ))),
-            None => real(
+            ),
+            || real(
                 handle, ta, tb, m, n, k, alpha, a, at, lda, b, bt, ldb, beta, c, ct, ldc, count, compute, algorithm,
             ),
-        }
+        )
     }
 }

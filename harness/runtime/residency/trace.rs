@@ -44,7 +44,6 @@ pub struct Launch {
     /// Whether it has much shared memory. Such kernels work in tiles, and read their inputs again.
     pub is_tiled: bool,
     /// Whether the program waited for the GPU since the launch before.
-    #[serde(default)]
     pub follows_wait: bool,
     /// Between events on its stream.
     pub seconds: f64,
