@@ -11,7 +11,7 @@ use oversub_runtime::heap::current_context;
 use parking_lot::lock_api::{RawRwLock as _, RawRwLockTimed as _};
 use parking_lot::{Mutex, RawRwLock, RwLock};
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -29,6 +29,7 @@ static CAPTURES: AtomicUsize = AtomicUsize::new(0);
 /// Waits hold this to read, and a capture takes it to begin.
 static WAITS: RwLock<()> = RwLock::new(());
 static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+static CALLS_QUEUED: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     /// cuBLAS passes the gate, and then its launches do.
@@ -60,10 +61,21 @@ impl Pass {
 impl Drop for Pass {
     fn drop(&mut self) {
         if DEPTH.replace(DEPTH.get() - 1) == 1 {
+            note_queued();
             // SAFETY: this thread's outermost pass took it.
             unsafe { GATE.unlock_shared() };
         }
     }
+}
+
+/// Counts a call that has just queued work, or a wait.
+pub fn note_queued() {
+    CALLS_QUEUED.fetch_add(1, SeqCst);
+}
+
+/// By all threads, on all streams.
+pub fn calls_queued() -> u64 {
+    CALLS_QUEUED.load(SeqCst)
 }
 
 /// Makes waits cover the current context, and gives whether there is one.

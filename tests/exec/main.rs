@@ -4,6 +4,7 @@
 mod failures;
 mod managed;
 mod memory;
+mod overlap;
 mod process;
 mod products;
 mod traps;

@@ -138,5 +138,31 @@ def products():
     return sum(sums) + total(held)
 
 
+def chains():
+    """GEMMs back to back, whose inputs the one before, a kernel or another stream has just written."""
+    start()
+    torch.manual_seed(0)
+    side, result = 4096, 0.0
+    weights = [torch.empty(side, side, device="cuda").random_(-1, 2) for _ in range(8)]
+    held, other = tensors(10), torch.cuda.Stream()
+    shift = torch.eye(side, device="cuda").roll(1, 0)
+    for stream in [torch.cuda.default_stream(), torch.cuda.Stream()] * 10:
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            a, b, c, d, e, f = (weights[i] for i in torch.randperm(8)[:6])
+            with torch.cuda.stream(other):
+                torch.cuda._sleep(10**8)
+                f.neg_()
+            outputs = [a @ shift, b @ shift]
+            torch.mm(shift, a, out=c)
+            outputs += [c @ shift, d @ shift]
+            e.neg_()
+            outputs.append(e @ shift)
+            stream.wait_stream(other)
+            outputs.append(f @ shift)
+            result += sum((it[::5].double().cumsum(1) % 1009).sum().item() for it in outputs)
+    return result + total(held)
+
+
 if __name__ == "__main__":
     print("result", globals()[sys.argv[1]](), flush=True)

@@ -44,8 +44,9 @@ impl Gemm {
         let inputs = [input(0, m, self.operations[0] != 0)?, input(1, n, self.operations[1] == 0)?];
         let product = Product { inputs, k, batch, may_cut_batch: true };
         let c = matrix(2, n, true, m)?;
-        let outputs = vec![(c.address, Product { k: m, ..product.clone() }.span(&c))];
-        Some(Call { product, stream: library.stream_of(self.handle)?, outputs })
+        let output = Product { k: m, ..product.clone() }.addresses(&c);
+        let stream = library.stream_of(self.handle)?;
+        Some(Call { product, stream, output, has_other_outputs: false })
     }
 
     fn part(&self, part: Part) -> Self {

@@ -148,8 +148,10 @@ unsafe extern "C" fn cublasLtMatmul(
         let k_major = [get(TRANSPOSE_A)? != 0, get(TRANSPOSE_B)? == 0];
         let epilogue = get(EPILOGUE)?;
         // Narrow types come with scales for each row or block, which a part would not match.
-        let may_cut = la.element > 1 && ld.element > 1 && ld.batch == 1 && get(POINTER_MODE)? <= 1;
-        let cuts_n = may_cut && PLAIN_EPILOGUES.contains(&(epilogue & !BIAS).max(1));
+        let is_plain = la.element > 1
+            && ld.element > 1
+            && PLAIN_EPILOGUES.contains(&(epilogue & !BIAS).max(1));
+        let cuts_n = is_plain && ld.batch == 1 && get(POINTER_MODE)? <= 1;
         let inputs = [
             la.input(a, k_major[0], cuts_n && epilogue & BIAS == 0),
             lb.input(b, k_major[1], cuts_n),
@@ -157,9 +159,9 @@ unsafe extern "C" fn cublasLtMatmul(
         ([inputs[0].width, inputs[1].width] == [ld.rows, ld.columns]).then_some(())?;
         let k = if k_major[0] { la.rows } else { la.columns };
         let product = Product { inputs, k, batch: ld.batch, may_cut_batch: false };
-        let written = Product { k: ld.rows, ..product.clone() }.span(&ld.input(d, true, false));
+        let output = Product { k: ld.rows, ..product.clone() }.addresses(&ld.input(d, true, false));
         known.set(([la, lb, lc, ld], k_major));
-        Some(Call { product, stream, outputs: vec![(d, written)] })
+        Some(Call { product, stream, output, has_other_outputs: !is_plain })
     };
     let part = |part: Part| {
         let ([la, lb, lc, ld], k_major) = known.get();

@@ -1,8 +1,10 @@
 //! GEMMs whose inputs are partly on the host. Each tile of a product would read them again.
 
+mod copy_stream;
 mod gemm;
 mod library;
 mod matmul;
+mod overlap;
 mod pointer_arrays;
 mod workspace;
 
@@ -15,6 +17,7 @@ use oversub_runtime::residency::product::Product;
 use oversub_runtime::residency::{Extent, Launch};
 use std::cell::Cell;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
 
 /// cuBLAS's own status for a library that is not there.
 const NOT_INITIALIZED: Status = 1;
@@ -28,8 +31,10 @@ thread_local! {
 struct Call {
     product: Product,
     stream: usize,
-    /// The address and size of each matrix that it adds to or writes.
-    outputs: Vec<(u64, u64)>,
+    /// The addresses of the matrix that it writes.
+    output: Range<u64>,
+    /// Whether its epilogue may write elsewhere too.
+    has_other_outputs: bool,
 }
 
 /// A call on some rows and columns of C, and some matrices of the batch.
@@ -70,10 +75,7 @@ fn multiply(
     let mut workspace = gpu.workspace.lock();
     let describe = |_: &Process, gpu: &Gpu| describe(&call, gpu);
     let status = queue_once(process, call.stream, describe, || {
-        match workspace.prepare(process, gpu, &located(&call.product, gpu)) {
-            Some((address, plan)) => workspace.run(process, address, &plan, &call, part),
-            None => untouched(),
-        }
+        workspace.multiply(process, gpu, &call, part).unwrap_or_else(untouched)
     });
     IS_INSIDE.set(false);
     status
@@ -83,19 +85,18 @@ fn multiply(
 fn located(product: &Product, gpu: &Gpu) -> Product {
     let (heap, mut located) = (gpu.heap.lock(), product.clone());
     for (_, input) in located.inputs.iter_mut().enumerate().filter(|it| product.rereads(it.0)) {
-        let addresses = input.address..input.address.saturating_add(product.span(input));
-        input.on_host = heap.on_host(addresses).unwrap_or_default();
+        input.on_host = heap.on_host(product.addresses(input)).unwrap_or_default();
     }
     located
 }
 
-fn describe(Call { product, outputs, .. }: &Call, gpu: &Gpu) -> Launch {
+fn describe(Call { product, output, .. }: &Call, gpu: &Gpu) -> Launch {
     let product = located(product, gpu);
     let heap = gpu.heap.lock();
     let (strip, limit) = heap.workspace_limits();
     let inputs = product.inputs.iter().zip(product.extents(strip, limit));
     let inputs = inputs.map(|(it, extent)| (it.address, product.span(it), extent));
-    let all = inputs.chain(outputs.iter().map(|&(address, bytes)| (address, bytes, Extent::Whole)));
+    let all = inputs.chain([(output.start, output.end - output.start, Extent::Whole)]);
     let operands = all
         .zip(0..)
         .filter_map(|((at, bytes, extent), slot)| operand(&heap, slot, at, bytes, extent));

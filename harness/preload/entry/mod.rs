@@ -39,6 +39,7 @@ mod launches;
 mod pointers;
 mod pools;
 mod python;
+mod waits;
 
 use crate::loader;
 use crate::status::{SUCCESS, Status};

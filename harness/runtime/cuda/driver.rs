@@ -66,6 +66,7 @@ symbol_table! {
         cuThreadExchangeStreamCaptureMode(mode: *mut i32);
         cuStreamCreate(stream: *mut CUstream, flags: u32);
         cuStreamDestroy_v2(stream: CUstream);
+        cuStreamGetFlags(stream: CUstream, flags: *mut u32);
         cuStreamQuery(stream: CUstream);
         cuStreamSynchronize(stream: CUstream);
         cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: u32);

@@ -66,6 +66,12 @@ impl Heap {
         Some(parts.filter(|part| !part.is_empty()).collect())
     }
 
+    /// Whether `span` can be reached by no other address.
+    pub fn is_unshared(&self, span: Range<u64>) -> bool {
+        let first = self.find_any(span.start).map(|(start, _)| start);
+        first.is_some_and(|first| self.blocks.range(first..span.end).all(|(_, it)| !it.is_shared))
+    }
+
     /// What must leave the GPU before `bytes` can be taken there, beside the headroom.
     pub fn shortfall(&self, bytes: u64) -> u64 {
         (i128::from(bytes) - self.spare(self.headroom())).clamp(0, u64::MAX.into()) as u64

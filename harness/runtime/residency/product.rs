@@ -58,6 +58,14 @@ pub struct Transfer {
     pub leading: u64,
 }
 
+impl Transfer {
+    /// The part of the workspace that it takes.
+    pub fn room(&self) -> Range<u64> {
+        let start = self.to - self.to % ALIGNMENT;
+        start..start + padded((self.count - 1) * self.to_pitch + self.width)
+    }
+}
+
 pub const SLOTS: usize = 3;
 
 /// A part of an input's width.
@@ -83,7 +91,25 @@ pub struct Plan {
     pub workspace_bytes: u64,
 }
 
+impl Plan {
+    pub fn transfers(&self) -> impl Iterator<Item = Transfer> {
+        self.steps.iter().flat_map(|step| step.strips).filter_map(|strip| strip.transfer)
+    }
+
+    /// Lays the slots out from the far end of a workspace of `bytes`.
+    pub fn mirror(&mut self, bytes: u64) {
+        let strips = self.steps.iter_mut().flat_map(|step| &mut step.strips);
+        for it in strips.filter_map(|strip| strip.transfer.as_mut()) {
+            it.to = bytes - bytes % ALIGNMENT - it.room().end + it.to % ALIGNMENT;
+        }
+    }
+}
+
 impl Product {
+    pub fn addresses(&self, input: &Input) -> Range<u64> {
+        input.address..input.address.saturating_add(self.span(input))
+    }
+
     /// The bytes from the first element of an input to its last.
     pub fn span(&self, input: &Input) -> u64 {
         self.span_of(input, input.width, self.batch)
@@ -253,8 +279,7 @@ fn padded(bytes: u64) -> u64 {
 /// Gives the transfers these slots in turn, from `offset` on, and gives the bytes that they take.
 fn place(strips: &mut [Strip], offset: u64, slots: &[usize]) -> u64 {
     let mut transfers: Vec<_> = strips.iter_mut().filter_map(|it| it.transfer.as_mut()).collect();
-    let bytes = |it: &Transfer| padded((it.count - 1) * it.to_pitch + it.width);
-    let slot_bytes = transfers.iter().map(|it| bytes(it)).max().unwrap_or(0);
+    let slot_bytes = transfers.iter().map(|it| it.room().end).max().unwrap_or(0);
     for (index, transfer) in transfers.iter_mut().enumerate() {
         let turn = index % slots.len();
         transfer.slot = slots[turn];

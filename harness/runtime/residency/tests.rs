@@ -1,4 +1,4 @@
-use super::product::{Input, Product, Transfer};
+use super::product::{Input, Plan, Product, Transfer};
 use super::*;
 use std::collections::BTreeSet;
 
@@ -305,9 +305,16 @@ fn a_plan_computes_each_element_once_from_the_right_copies() {
                 Vec::from_iter(cuts).chunks_exact(2).map(|it| it[0]..it[1]).collect();
         }
         let limit = random.u64(1 << 20..128 << 20);
-        let Some(plan) = product.plan(4 << 20, limit) else { continue };
+        let Some(mut plan) = product.plan(4 << 20, limit) else { continue };
         planned += 1;
         assert!(plan.workspace_bytes <= limit, "seed {seed}");
+        let alignments = |plan: &Plan| Vec::from_iter(plan.transfers().map(|it| it.to % 1024));
+        if random.bool() {
+            let before = alignments(&plan);
+            plan.workspace_bytes = limit;
+            plan.mirror(limit);
+            assert_eq!(alignments(&plan), before, "seed {seed}");
+        }
         let end = |it: &Transfer| it.to + (it.count - 1) * it.to_pitch + it.width;
         let (mut area, mut corners) = (0, BTreeSet::new());
         for step in &plan.steps {
@@ -315,7 +322,8 @@ fn a_plan_computes_each_element_once_from_the_right_copies() {
             area += a.width * b.width * (step.items.end - step.items.start);
             assert!(corners.insert((a.start, b.start, step.items.start)), "seed {seed}");
             if let (Some(a), Some(b)) = (a.transfer, b.transfer) {
-                assert!(end(&a) <= b.to || end(&b) <= a.to, "seed {seed}");
+                let (a, b) = (a.room(), b.room());
+                assert!(a.end <= b.start || b.end <= a.start, "seed {seed}");
             }
             for (strip, input) in step.strips.iter().zip(&product.inputs) {
                 let across = if input.is_k_major { input.leading } else { 1 };
@@ -327,7 +335,8 @@ fn a_plan_computes_each_element_once_from_the_right_copies() {
                     assert!(
                         it.from == strip.address && last <= input.address + product.span(input)
                     );
-                    assert!(end(&it) <= plan.workspace_bytes, "seed {seed}");
+                    assert!(it.room().start <= it.to && end(&it) <= it.room().end, "seed {seed}");
+                    assert!(it.room().end <= plan.workspace_bytes, "seed {seed}");
                 }
             }
         }

@@ -66,6 +66,8 @@ int cuMemsetD8_v2(Address, unsigned char, size_t), cuMemsetD8Async(Address, unsi
 int cuMemsetD32Async(Address, unsigned, size_t, Handle);
 
 int cuStreamCreate(Handle *, unsigned), cuStreamDestroy_v2(Handle), cuStreamSynchronize(Handle);
+int cuEventCreate(Handle *, unsigned), cuEventRecord(Handle, Handle), cuStreamWaitEvent(Handle, Handle, unsigned);
+int cuEventElapsedTime(float *, Handle, Handle);
 int cuStreamBeginCapture_v2(Handle, int), cuStreamEndCapture(Handle, Handle *);
 int cuThreadExchangeStreamCaptureMode(int *);
 int cuGraphInstantiateWithFlags(Handle *, Handle, uint64_t), cuGraphLaunch(Handle, Handle);

@@ -48,6 +48,14 @@ extern "C" fn cuStreamGetCtx(stream: Handle, context: Out<Handle>) -> i32 {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn cuStreamGetFlags(stream: Handle, flags: Out<u32>) -> i32 {
+    export("cuStreamGetFlags").run(|driver| {
+        let stream = driver.resolve(stream)?;
+        flags.set(if driver.streams[&stream].blocking { 0 } else { NON_BLOCKING })
+    })
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn cuStreamQuery(stream: Handle) -> i32 {
     export("cuStreamQuery").run(|driver| driver.poll_stream(stream))
 }
