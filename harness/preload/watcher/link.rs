@@ -3,10 +3,41 @@
 use oversub_runtime::cuda::{Driver, NON_BLOCKING, Result};
 use oversub_runtime::heap::Heap;
 use std::ptr::null_mut;
+use std::time::{Duration, Instant};
 
 const MOST_BYTES: u64 = 16 << 20;
 /// The quickest counts, since the first wakes the link.
 const COPIES: usize = 4;
+
+/// Bytes a second, where it cannot be measured. It only ranks pieces.
+const USUAL_RATE: f64 = 25e9;
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+
+/// The best rate so far. Other processes can slow the link for a while, so it is measured again,
+/// after pauses that double.
+#[derive(Default)]
+pub struct Link {
+    best: Option<f64>,
+    /// When it was last measured, and how long to leave it.
+    measured: Option<(Instant, Duration)>,
+}
+
+impl Link {
+    pub fn rate(&self) -> f64 {
+        self.best.unwrap_or(USUAL_RATE)
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.measured.is_none_or(|(when, pause)| when.elapsed() > pause)
+    }
+
+    /// A failure may have cost a long wait for the GPU, so it is not repeated.
+    pub fn note(&mut self, rate: Option<f64>) {
+        let pause = self.measured.map_or(FIRST_PAUSE, |(_, pause)| pause.saturating_mul(2));
+        self.measured = Some((Instant::now(), rate.map_or(Duration::MAX, |_| pause)));
+        self.best = self.best.into_iter().chain(rate).reduce(f64::max);
+    }
+}
 
 /// Bytes a second, from copying a piece on the host to spare device memory.
 ///

@@ -18,9 +18,8 @@ use window::{Events, Window};
 /// Tracing, and moves that fail, may take one part in this many of a settled program's time.
 const REST_FOR_OVERHEAD: u32 = 100;
 const LEAST_REST: Duration = Duration::from_secs(2);
-/// Bytes a second, where the driver does not say. They only rank pieces.
+/// Bytes a second, where the driver does not say. It only ranks pieces.
 const USUAL_MEMORY_RATE: f64 = 1e12;
-const USUAL_LINK_RATE: f64 = 25e9;
 
 /// A file that gains each trace as a line of JSON, for tuning with no GPU.
 static TRACE_FILE: LazyLock<Option<PathBuf>> =
@@ -40,7 +39,7 @@ pub struct Watcher {
     rests_until: Option<Instant>,
     /// When pieces last moved or the program last grew, and its peak then.
     changed: Option<(Instant, u64)>,
-    link_rate: Option<f64>,
+    link: link::Link,
 }
 
 /// The current GPU, if what its launches use is of interest. A job that fits does not ask the driver.
@@ -112,13 +111,13 @@ fn advance(process: &'static Process, gpu: &Gpu) -> bool {
         shuffle(process, gpu);
     }
     let mut watcher = gpu.watcher.lock();
-    if watcher.link_rate.is_none() && watcher.window.as_ref().is_some_and(|it| !it.is_open()) {
+    if watcher.window.as_ref().is_some_and(|it| !it.is_open()) && watcher.link.is_due() {
         drop(watcher);
         // SAFETY: the GPUs are at rest.
         let measure = || unsafe { link::measure(&process.driver, &gpu.heap.lock()) };
         let measured = gate::at_rest(process, measure).flatten();
         watcher = gpu.watcher.lock();
-        watcher.link_rate = measured.or(Some(USUAL_LINK_RATE));
+        watcher.link.note(measured);
     }
     let Some(decision) = watcher.decide(process, gpu) else {
         return watcher.window.as_ref().is_some_and(Window::is_open);
@@ -173,7 +172,7 @@ impl Watcher {
             age: self.changed.map_or(0.0, |(since, _)| since.elapsed().as_secs_f64()),
             capacity: heap.capacity_for_pieces(),
             rates: Rates {
-                link: self.link_rate.unwrap_or(USUAL_LINK_RATE),
+                link: self.link.rate(),
                 memory: heap.memory_rate().unwrap_or(USUAL_MEMORY_RATE),
                 moving: heap.moving_rate(),
             },

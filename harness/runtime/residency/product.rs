@@ -12,6 +12,8 @@ pub const TILE: u64 = 128;
 const STRIP_UNIT: u64 = 256;
 /// A narrower strip would leave much of the GPU idle.
 const EFFICIENT_STRIP: u64 = 1024;
+/// The link is idle while the last strip is multiplied, so that one is narrow.
+const LAST_STRIP: u64 = 512;
 /// Copies keep their alignment up to this, since cuBLAS chooses its kernel by it.
 const ALIGNMENT: u64 = 1024;
 
@@ -189,6 +191,15 @@ impl Product {
         let mut inners = self.strips(inner, &items, slot_bytes)?;
         // What needs no copy goes first, and hides the first copy.
         inners.sort_by_key(|strip| strip.transfer.is_some());
+        let input = &self.inputs[inner];
+        // Cutting across columns would turn one run of bytes into many.
+        if outers.len() == 1 && input.may_cut && input.is_k_major && self.batch == 1 {
+            let last = inners.pop_if(|it| it.transfer.is_some() && it.width >= 2 * LAST_STRIP);
+            inners.extend(last.into_iter().flat_map(|Strip { start, width, .. }| {
+                let cut = start + (width - LAST_STRIP) / STRIP_UNIT * STRIP_UNIT;
+                [start..cut, cut..start + width].map(|part| self.strip(input, &items, part, true))
+            }));
+        }
         let inner_bytes = place(&mut inners, outer_bytes, &[0, 1]);
         plan.workspace_bytes = plan.workspace_bytes.max(outer_bytes + inner_bytes);
         for &outer_strip in &outers {
@@ -201,33 +212,36 @@ impl Product {
         Some(())
     }
 
+    fn strip(&self, input: &Input, items: &Range<u64>, part: Range<u64>, is_copied: bool) -> Strip {
+        let (start, width) = (part.start, part.end - part.start);
+        let step = if input.is_k_major { input.leading } else { 1 };
+        let address = input.address + (items.start * input.stride + start * step) * input.element;
+        let pitch = input.leading * input.element;
+        let whole = Transfer {
+            from: address,
+            from_pitch: pitch,
+            to: address % ALIGNMENT,
+            to_pitch: pitch,
+            width: self.span_of(input, width, items.end - items.start),
+            count: 1,
+            slot: 0,
+            leading: input.leading,
+        };
+        let leading = width.next_multiple_of(16);
+        let (to_pitch, bytes) = (leading * input.element, width * input.element);
+        let rows = Transfer { to: 0, to_pitch, width: bytes, count: self.k, leading, ..whole };
+        let transfer = if input.is_k_major || width == input.width { whole } else { rows };
+        Strip { start, width, address, transfer: is_copied.then_some(transfer) }
+    }
+
     fn strips(&self, index: usize, items: &Range<u64>, slot_bytes: u64) -> Option<Vec<Strip>> {
         let (input, batch) = (&self.inputs[index], items.end - items.start);
         let base = input.address + items.start * input.stride * input.element;
-        let pitch = input.leading * input.element;
-        let step = if input.is_k_major { pitch } else { input.element };
-        let strip = |Range { start, end }: Range<u64>, is_copied: bool| {
-            let (address, width) = (base + start * step, end - start);
-            let whole = Transfer {
-                from: address,
-                from_pitch: pitch,
-                to: address % ALIGNMENT,
-                to_pitch: pitch,
-                width: self.span_of(input, width, batch),
-                count: 1,
-                slot: 0,
-                leading: input.leading,
-            };
-            let leading = width.next_multiple_of(16);
-            let (to_pitch, bytes) = (leading * input.element, width * input.element);
-            let rows = Transfer { to: 0, to_pitch, width: bytes, count: self.k, leading, ..whole };
-            let transfer = if input.is_k_major || width == input.width { whole } else { rows };
-            Strip { start, width, address, transfer: is_copied.then_some(transfer) }
-        };
+        let strip = |part, is_copied| self.strip(input, items, part, is_copied);
         if !self.needs_copy(index) || !input.may_cut || batch > 1 {
             return Some(vec![strip(0..input.width, self.needs_copy(index))]);
         }
-        let each = if input.is_k_major { pitch } else { self.k * input.element };
+        let each = input.element * if input.is_k_major { input.leading } else { self.k };
         let most = slot_bytes.saturating_sub(2 * ALIGNMENT) / each;
         let unit = [STRIP_UNIT, 16].into_iter().find(|&unit| most >= unit)?;
         let mut strips = Vec::new();

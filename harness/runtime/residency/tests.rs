@@ -279,7 +279,7 @@ fn a_product_that_reads_its_input_once_is_left_alone() {
     assert!(plan(1).is_none());
     let steps = plan(2048).unwrap().steps;
     let copied: Vec<_> = steps.iter().map(|it| it.strips[0].transfer.map(|it| it.width)).collect();
-    assert_eq!(copied, [None, Some(PIECE)]);
+    assert_eq!(copied, [None, Some(PIECE * 3 / 4), Some(PIECE / 4)], "the last strip is narrow");
 }
 
 #[test]
