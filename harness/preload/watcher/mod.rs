@@ -184,7 +184,9 @@ impl Watcher {
         heap.note_heat(&decision);
         let due = decision.due_in.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let due = due.and_then(|due| Instant::now().checked_add(due));
-        self.rests_until = due.into_iter().chain([rest_after(spent)]).min();
+        // The next traces may refine a new placement, so they come sooner.
+        let soon = now + LEAST_REST.max(Duration::from_secs_f64(2.0 * trace.age));
+        self.rests_until = due.into_iter().chain([soon, rest_after(spent)]).min();
         (!decision.to_host.is_empty() || !decision.to_device.is_empty()).then_some(decision)
     }
 
