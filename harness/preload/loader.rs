@@ -86,13 +86,18 @@ pub fn file_name(path: &CStr) -> &[u8] {
     path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
 }
 
+/// Those on this thread's stack, nearest first, and then zeros.
+pub fn return_addresses<const FRAMES: usize>() -> [usize; FRAMES] {
+    let mut frames = [0; FRAMES];
+    // SAFETY: the length is the array's, and its elements have the size of pointers.
+    unsafe { libc::backtrace(frames.as_mut_ptr().cast(), FRAMES as c_int) };
+    frames
+}
+
 /// The libraries of the callers on this thread's stack, nearest first, without ours.
 pub fn callers() -> impl Iterator<Item = &'static CStr> {
-    let mut frames = [null_mut(); 40];
-    // SAFETY: the length is the array's.
-    let count = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as c_int) };
-    let (own, frames) = (own_path(), frames.into_iter().take(count.max(0) as usize));
-    frames.filter_map(|frame| Some(locate(frame)?.0)).filter(move |&path| path != own)
+    let (own, frames) = (own_path(), return_addresses::<40>().into_iter());
+    frames.filter_map(|frame| Some(locate(frame as _)?.0)).filter(move |&path| path != own)
 }
 
 /// Our function of the same name as the driver's at `address`, if we have one.

@@ -60,3 +60,22 @@ fn neither_moving_pieces_nor_a_failed_copy_changes_a_product() {
         assert!(rig.calls().iter().any(|call| call.injected), "{step}");
     }
 }
+
+#[test]
+fn each_caller_gets_the_cublas_that_it_links() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/exec/programs/two_versions.c");
+    let compile = |define: &str, name: &str, needs: Option<&Path>| {
+        let (built, mut cc) = (folder.path().join(name), Command::new("cc"));
+        cc.args(["-shared", "-fPIC", define, "-o"]).arg(&built).arg(&source).args(needs);
+        assert!(cc.status().unwrap().success());
+        built
+    };
+    let callers = [12, 13].map(|it| {
+        let cublas = compile(&format!("-DVERSION={it}"), &format!("libcublas.so.{it}"), None);
+        compile("-DCALLER", &format!("caller-{it}.so"), Some(&cublas))
+    });
+    let rig = hopper();
+    let ran = checked(&rig, exec(&rig, "").arg(program("two_versions")).args(callers));
+    assert_eq!(ran.gave(0).silently().stdout, "12 13 12 13 12 13 ");
+}

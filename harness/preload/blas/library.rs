@@ -13,17 +13,32 @@ pub struct Library(usize);
 /// One of our functions, and cuBLAS's own definitions of it.
 pub struct Definitions {
     name: &'static CStr,
-    /// With how many libraries the process had ever loaded when they were found.
-    found: Mutex<(u64, Vec<Definition>)>,
+    found: Mutex<Found>,
+}
+
+struct Found {
+    /// How many libraries the process had ever loaded by then.
+    loads: u64,
+    all: Vec<Definition>,
+    /// Where there are several. Naming a caller searches all of its symbols, so that is done once.
+    by_call_site: BTreeMap<CallSite, Definition>,
 }
 
 type Definition = (Library, usize);
+/// Enough frames to pass our own.
+type CallSite = [usize; 12];
+
+impl Found {
+    const fn new(loads: u64, all: Vec<Definition>) -> Self {
+        Self { loads, all, by_call_site: BTreeMap::new() }
+    }
+}
 
 // The loader is never called with a lock held, since it may be the one that called us.
 impl Definitions {
     pub const fn of(name: &'static str) -> Self {
         let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!("not a C string") };
-        Self { name, found: Mutex::new((0, Vec::new())) }
+        Self { name, found: Mutex::new(Found::new(0, Vec::new())) }
     }
 
     /// The one that would have served this call.
@@ -34,24 +49,29 @@ impl Definitions {
         let mut loads = 0;
         each_library(&mut |info| (loads = info.dlpi_adds, false).1);
         let mut found = self.found.lock();
-        if found.0 != loads {
-            *found = (loads, MutexGuard::unlocked(&mut found, || definitions_of(self.name)));
+        if found.loads != loads {
+            *found =
+                Found::new(loads, MutexGuard::unlocked(&mut found, || definitions_of(self.name)));
         }
-        let (library, address) = match found.1[..] {
+        let (library, address) = match found.all[..] {
             [only] => only,
-            _ => {
-                let all = found.1.clone();
-                drop(found);
-                let linked = self.linked_by_caller();
-                *all.iter().find(|it| Some(it.1) == linked).or(all.first())?
-            }
+            _ => self.linked_by_caller(&mut found)?,
         };
         // SAFETY: the caller's promise.
         Some((library, unsafe { std::mem::transmute_copy(&address) }))
     }
 
-    fn linked_by_caller(&self) -> Option<usize> {
-        Some(loader::symbol(loader::loaded(loader::callers().next()?), self.name) as usize)
+    fn linked_by_caller(&self, found: &mut MutexGuard<Found>) -> Option<Definition> {
+        let site = MutexGuard::unlocked(found, loader::return_addresses);
+        if let Some(&known) = found.by_call_site.get(&site) {
+            return Some(known);
+        }
+        let linked = MutexGuard::unlocked(found, || {
+            Some(loader::symbol(loader::loaded(loader::callers().next()?), self.name) as usize)
+        });
+        let meant = *found.all.iter().find(|it| Some(it.1) == linked).or(found.all.first())?;
+        found.by_call_site.insert(site, meant);
+        Some(meant)
     }
 }
 
