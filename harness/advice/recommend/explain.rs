@@ -4,12 +4,15 @@ use super::estimator::{Choice, Estimator, Timed, placed_as};
 use super::gpu::{Free, Gpu};
 use super::shares::Sample;
 use super::{Basis, Evidence, Job, Query, RecommendError, Recommendation, RuledOut, StrategyCost};
-use crate::cost::Cost;
+use crate::cost::{Cost, Times};
 use crate::oversubscription;
 use crate::ranking::TIE;
 use crate::tie::apart;
 use oversub_model::{Bytes, GpuMemory, HostMemoryKind, Needs, Row, Strategy, Workload};
 use std::collections::BTreeSet;
+
+/// Runs that differ by more than this factor are worth a note.
+const HOST_SPREAD: f64 = 1.15;
 
 pub(super) fn recommendation(estimator: &Estimator) -> Result<Recommendation, RecommendError> {
     let (gpu, query, free) = (estimator.gpu, &estimator.query, estimator.free());
@@ -229,7 +232,13 @@ fn figure_notes(estimator: &Estimator, choice: &Choice, nearest: Option<&Sample>
     let is_another_kernel = |row: &Row| {
         row.case.workload.resembles() == job.workload && row.case.workload != series.key.workload
     };
+    let runs = point.cells.get(&strategy).into_iter().flat_map(|cell| &cell.origins);
+    let times = runs.filter_map(|(_, row)| Some(cost.of(&Times::of(row)?).median));
+    let spread = times.clone().fold(0.0, f64::max) / times.fold(f64::MAX, f64::min);
     let notes = [
+        (is_own && series.key.builtin && spread > HOST_SPREAD).then(|| {
+            format!("Our runs of this GPU differed by {spread:.1} times here, as hosts do: `oversub run` measures yours.")
+        }),
         (!is_own && own_runs.any(|run| !run.builtin && run.rows.iter().any(is_another_kernel))).then(|| {
             "This GPU's figures from other programs' kernels were not used. For cuBLAS times, import \
              with --workload gemm.".to_owned()

@@ -60,6 +60,19 @@ fn choice(runs: &[Run], query: Query) -> (Strategy, Basis) {
 }
 
 #[test]
+fn built_in_runs_that_disagree_say_by_how_much() {
+    let notes = |slower: f64, builtin| {
+        let host = |speed| Run { builtin, ..run(H100, curve(Pinned, &SIZES, |n| speed * n)) };
+        answer(&[host(1.0), host(slower)], &square(H100, 1024).among(&[Pinned]))
+            .unwrap()
+            .notes
+            .join(" ")
+    };
+    assert!(notes(1.6, true).contains("differed by 1.6 times"));
+    assert!(!notes(1.1, true).contains("differed") && !notes(1.6, false).contains("differed"));
+}
+
+#[test]
 fn the_choice_follows_the_job_and_is_an_estimate_for_another_dtype_shape_or_batch() {
     let (h100, kept) = (|n| square("h100", n), |n| square("h100", n).cached(true));
     let bytes = Shape::square(1024).bytes(Dtype::F32);
