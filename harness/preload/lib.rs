@@ -5,6 +5,7 @@
 // The functions are the driver's, with its names and its contracts.
 #![allow(non_snake_case)]
 
+mod backoff;
 mod blas;
 mod caches;
 mod entry;

@@ -1,6 +1,7 @@
 //! A GEMM's input is copied during the GEMM before it, unless anything between may write it.
 
 use crate::*;
+use fake_cuda::{Fault, When};
 
 /// On this clock each copy of an input takes about as long as each product.
 const PRODUCT_MICROSECONDS: u64 = 10_000;
@@ -30,4 +31,15 @@ fn no_copy_overtakes_a_write_to_the_input() {
         }
     }
     microseconds("blocking", "legacy-event");
+}
+
+#[test]
+fn random_chains_of_products_are_right_though_a_copy_fails() {
+    for seed in 0..6 {
+        let (line, failure) = (format!("chains {seed}"), When::Nth(3 + 2 * seed));
+        let rig = hopper().fault("cuMemcpyDtoDAsync", failure, Fault::Error(999));
+        let ran = under(&rig, "--capacity 8MiB", &line).gave(0);
+        assert_eq!(ran.stdout, alone(&hopper(), &line).gave(0).stdout, "{line}");
+        assert!(rig.calls().iter().any(|call| call.injected), "{line}");
+    }
 }

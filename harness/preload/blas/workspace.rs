@@ -3,22 +3,21 @@
 use super::copy_stream::{Before, CopyStream};
 use super::overlap::Previous;
 use super::{Call, Part, located};
+use crate::backoff::Backoff;
 use crate::gate;
 use crate::process::{Gpu, Process};
 use crate::status::{SUCCESS, Status};
 use oversub_runtime::heap::current_context;
 use oversub_runtime::residency::product::{Plan, Product, SLOTS};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-/// Growing waits for the GPU, so after each failure it is put off for twice as long.
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Workspace {
     copies: Option<CopyStream>,
     previous: Option<Previous>,
-    /// When growing last failed, and how long to leave it.
-    failed_to_grow: Option<(Instant, Duration)>,
+    after_failing_to_grow: Backoff,
 }
 
 impl Workspace {
@@ -69,15 +68,15 @@ impl Workspace {
         self.copies = self.copies.take().or_else(|| CopyStream::new(&process.driver).ok());
         self.copies_here(process)?;
         let fits = |(_, bytes): &(u64, u64)| plan.workspace_bytes <= *bytes;
-        if !existing.as_ref().is_some_and(fits)
-            && self.failed_to_grow.is_none_or(|(when, pause)| when.elapsed() > pause)
-        {
+        if !existing.as_ref().is_some_and(fits) && self.after_failing_to_grow.is_over() {
             let bytes = plan.workspace_bytes.next_multiple_of(strip).min(limit);
             // SAFETY: the GPUs are at rest.
             let grown =
                 gate::at_rest(process, || unsafe { gpu.heap.lock().resize_workspace(bytes) });
-            let pause = self.failed_to_grow.map_or(FIRST_RETRY, |(_, pause)| pause * 2);
-            self.failed_to_grow = (!matches!(grown, Some(Ok(())))).then(|| (Instant::now(), pause));
+            match grown {
+                Some(Ok(())) => self.after_failing_to_grow = Backoff::default(),
+                _ => self.after_failing_to_grow.extend(FIRST_RETRY),
+            }
         }
         let workspace @ (_, bytes) = gpu.heap.lock().workspace()?;
         Some((workspace, if fits(&workspace) { plan } else { product.plan(strip, bytes)? }))

@@ -1,9 +1,10 @@
 //! The link's rate, which turns a launch's time into bytes.
 
+use crate::backoff::Backoff;
 use oversub_runtime::cuda::{Driver, NON_BLOCKING, Result};
 use oversub_runtime::heap::Heap;
 use std::ptr::null_mut;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const MOST_BYTES: u64 = 16 << 20;
 /// The quickest counts, since the first wakes the link.
@@ -18,8 +19,7 @@ const FIRST_PAUSE: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Link {
     best: Option<f64>,
-    /// When it was last measured, and how long to leave it.
-    measured: Option<(Instant, Duration)>,
+    pause: Backoff,
 }
 
 impl Link {
@@ -28,13 +28,12 @@ impl Link {
     }
 
     pub fn is_due(&self) -> bool {
-        self.measured.is_none_or(|(when, pause)| when.elapsed() > pause)
+        self.pause.is_over()
     }
 
     /// A failure may have cost a long wait for the GPU, so it is not repeated.
     pub fn note(&mut self, rate: Option<f64>) {
-        let pause = self.measured.map_or(FIRST_PAUSE, |(_, pause)| pause.saturating_mul(2));
-        self.measured = Some((Instant::now(), rate.map_or(Duration::MAX, |_| pause)));
+        self.pause.extend(rate.map_or(Duration::MAX, |_| FIRST_PAUSE));
         self.best = self.best.into_iter().chain(rate).reduce(f64::max);
     }
 }

@@ -2,9 +2,6 @@
  * may write the second's. It prints the microseconds that they took, and a hash of the second's result. */
 #include "program.h"
 
-int cublasCreate_v2(Handle *), cublasSetStream_v2(Handle, Handle);
-int cublasSgemm_v2(Handle, int, int, int, int, int, const float *, Address, int, Address, int, const float *, Address, int);
-
 enum { SIDE = 256, BYTES = SIDE * SIDE * sizeof(float), TWO = 0x40000000 };
 
 static Handle blas;

@@ -2,9 +2,7 @@
  * matrices of small whole numbers, so that any order of summing is exact. It prints a hash of each C. */
 #include "program.h"
 
-int cublasCreate_v2(Handle *), cublasDestroy_v2(Handle), cublasSetStream_v2(Handle, Handle);
 int cublasGetStream_v2(Handle, Handle *);
-int cublasSgemm_v2(Handle, int, int, int, int, int, const float *, Address, int, Address, int, const float *, Address, int);
 int cublasSgemmBatched(Handle, int, int, int, int, int, const float *, Address, int, Address, int, const float *, Address, int, int);
 int cublasGemmEx(Handle, int, int, int, int, int, const float *, Address, int, int, Address, int, int,
                  const float *, Address, int, int, int, int);

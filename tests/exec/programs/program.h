@@ -7,6 +7,9 @@ enum { ROW = 512 };
 typedef struct { uint64_t device, pinned, registered, managed, pool, others[5]; } Live;
 Live fakeCudaLive(void);
 
+int cublasCreate_v2(Handle *), cublasSetStream_v2(Handle, Handle);
+int cublasSgemm_v2(Handle, int, int, int, int, int, const float *, Address, int, Address, int, const float *, Address, int);
+
 static Handle contexts[2], modules[2], updates[2];
 static const char PTX[] = ".entry update(.param .u64 data, .param .u64 rows)";
 
