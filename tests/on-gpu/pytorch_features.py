@@ -139,7 +139,7 @@ def products():
 
 
 def chains():
-    """GEMMs back to back, whose inputs the one before, a kernel or another stream has just written."""
+    """GEMMs back to back, on inputs that a GEMM, a kernel or another stream has just written."""
     start()
     torch.manual_seed(0)
     side, result = 4096, 0.0

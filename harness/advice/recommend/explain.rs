@@ -7,6 +7,7 @@ use super::{Basis, Evidence, Job, Query, RecommendError, Recommendation, RuledOu
 use crate::cost::{Cost, Times};
 use crate::oversubscription;
 use crate::ranking::TIE;
+use crate::record::Source;
 use crate::tie::apart;
 use oversub_model::{Bytes, GpuMemory, HostMemoryKind, Needs, Row, Strategy, Workload};
 use std::collections::BTreeSet;
@@ -234,9 +235,10 @@ fn figure_notes(estimator: &Estimator, choice: &Choice, nearest: Option<&Sample>
     };
     let runs = point.cells.get(&strategy).into_iter().flat_map(|cell| &cell.origins);
     let times = runs.filter_map(|(_, row)| Some(cost.of(&Times::of(row)?).median));
+    let is_ours = series.key.builtin && series.key.source == Source::Measured;
     let spread = times.clone().fold(0.0, f64::max) / times.fold(f64::MAX, f64::min);
     let notes = [
-        (is_own && series.key.builtin && spread > HOST_SPREAD).then(|| {
+        (is_own && is_ours && spread > HOST_SPREAD).then(|| {
             format!("Our runs of this GPU differed by {spread:.1} times here, as hosts do: `oversub run` measures yours.")
         }),
         (!is_own && own_runs.any(|run| !run.builtin && run.rows.iter().any(is_another_kernel))).then(|| {

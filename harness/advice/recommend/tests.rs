@@ -60,16 +60,18 @@ fn choice(runs: &[Run], query: Query) -> (Strategy, Basis) {
 }
 
 #[test]
-fn built_in_runs_that_disagree_say_by_how_much() {
-    let notes = |slower: f64, builtin| {
-        let host = |speed| Run { builtin, ..run(H100, curve(Pinned, &SIZES, |n| speed * n)) };
-        answer(&[host(1.0), host(slower)], &square(H100, 1024).among(&[Pinned]))
-            .unwrap()
-            .notes
-            .join(" ")
+fn our_built_in_runs_that_disagree_say_by_how_much() {
+    let says = |slower: f64, builtin, source| {
+        let hosts = [1.0, slower].map(|speed| {
+            let mut host = Run { builtin, ..run(H100, curve(Pinned, &SIZES, |n| speed * n)) };
+            host.machine.source = source;
+            host
+        });
+        let notes = answer(&hosts, &square(H100, 1024).among(&[Pinned])).unwrap().notes;
+        notes.join(" ").contains(&format!("differed by {slower} times"))
     };
-    assert!(notes(1.6, true).contains("differed by 1.6 times"));
-    assert!(!notes(1.1, true).contains("differed") && !notes(1.6, false).contains("differed"));
+    assert!(says(1.6, true, Source::Measured) && !says(1.1, true, Source::Measured));
+    assert!(!says(1.6, false, Source::Measured) && !says(1.6, true, Source::Published));
 }
 
 #[test]
