@@ -1,13 +1,13 @@
 //! The stream that copies strips into the workspace, and the events that order it.
 
+use super::intersect;
 use cudarc::driver::sys::{CUDA_MEMCPY2D, CUmemorytype};
-use oversub_runtime::cuda::{Driver, NON_BLOCKING, Result};
+use oversub_runtime::cuda::{Driver, NO_TIMING, NON_BLOCKING, Result};
 use oversub_runtime::heap::current_context;
 use oversub_runtime::residency::product::{SLOTS, Transfer};
 use std::ops::Range;
 use std::ptr::{null, null_mut};
 
-const NO_TIMING: u32 = 2;
 /// Enough for the slots of two calls.
 const READERS: usize = 2 * SLOTS;
 
@@ -61,7 +61,7 @@ impl CopyStream {
 
     /// Whether a copy would have to wait for the GEMM that was queued last.
     pub fn is_being_read(&self, transfer: Transfer) -> bool {
-        overlap(&self.readers[READERS - 1].1, &transfer.room())
+        intersect(&self.readers[READERS - 1].1, &transfer.room())
     }
 
     /// Copies a strip no sooner than `after`, and makes `stream` wait for it.
@@ -70,7 +70,7 @@ impl CopyStream {
         let is_full = self.readers.iter().all(|(_, read)| !read.is_empty());
         for index in 0..READERS {
             let (event, read) = &self.readers[index];
-            if overlap(read, &it.room()) || is_full && index == 0 {
+            if intersect(read, &it.room()) || is_full && index == 0 {
                 self.wait(self.stream, *event)?;
                 self.readers[index].1 = 0..0;
             }
@@ -140,8 +140,4 @@ impl CopyStream {
             }
         }
     }
-}
-
-fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
-    a.start.max(b.start) < a.end.min(b.end)
 }

@@ -62,6 +62,10 @@ fn element_bytes(kind: i32) -> Option<u64> {
     }
 }
 
+fn intersect(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start.max(b.start) < a.end.min(b.end)
+}
+
 /// Runs a GEMM: as `untouched`, unless a plan of calls to `part` would spare the link.
 fn multiply(
     understand: impl FnOnce() -> Option<Call>,

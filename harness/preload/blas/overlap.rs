@@ -3,7 +3,7 @@
 //! Only those that nothing in between can write. Any kernel may, through a pointer that we cannot
 //! see, and so may whatever a stream waits for. So the two calls must be back to back.
 
-use super::Call;
+use super::{Call, intersect};
 use crate::gate;
 use crate::process::{Gpu, Process};
 use oversub_runtime::cuda::NON_BLOCKING;
@@ -36,9 +36,7 @@ impl Previous {
             && waits_only_when_told(process, next.stream);
         next.product.inputs.each_ref().map(|input| {
             let span = next.product.addresses(input);
-            follows
-                && (span.end <= self.output.start || self.output.end <= span.start)
-                && gpu.heap.lock().is_unshared(span)
+            follows && !intersect(&span, &self.output) && gpu.heap.lock().is_unshared(span)
         })
     }
 }

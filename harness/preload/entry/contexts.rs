@@ -66,18 +66,12 @@ entry!([cuModuleUnload, cuLibraryUnload](module: usize) |real| {
     real()
 });
 
-/// Every argument is a pointer or an integer, so its type is of no matter here.
-macro_rules! needs_memory {
-    ($([$($name:ident),+]($($argument:ident),+);)+) => {
-        $(entry!([$($name),+]($($argument: usize),+) |real| with_room(real));)+
-    };
-}
-
 pub fn with_room(real: impl Fn() -> Status) -> Status {
     process::process().map_or_else(&real, |process| memory::making_room(process, &real))
 }
 
-needs_memory! {
+opaque_entries! {
+    |real| with_room(real);
     [cuModuleLoad, cuModuleLoadData, cuModuleLoadFatBinary, cuLibraryGetModule](a, b);
     [cuModuleLoadDataEx](a, b, c, d, e);
     [cuLibraryLoadData, cuLibraryLoadFromFile](a, b, c, d, e, f, g, h);

@@ -75,17 +75,12 @@ memsets! {
     4: [cuMemsetD32_v2, cuMemsetD32_v2_ptds] [cuMemsetD32Async, cuMemsetD32Async_ptsz];
 }
 
-/// Calls that only pass the gate. Every argument is a pointer or an integer.
-macro_rules! untraced {
-    ($([$($name:ident),+]($($argument:ident),+);)+) => {$(
-        entry!([$($name),+]($($argument: usize),+) |real| {
-            let _pass = process::process().map(Pass::take);
-            with_room(real)
-        });
-    )+};
-}
-
-untraced! {
+// Calls that only pass the gate.
+opaque_entries! {
+    |real| {
+        let _pass = process::process().map(Pass::take);
+        with_room(real)
+    };
     [
         cuMemcpy2D_v2, cuMemcpy2D_v2_ptds, cuMemcpy2DUnaligned_v2, cuMemcpy2DUnaligned_v2_ptds,
         cuMemcpy3D_v2, cuMemcpy3D_v2_ptds, cuMemcpy3DPeer, cuMemcpy3DPeer_ptds, cuLaunch

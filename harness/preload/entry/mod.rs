@@ -31,6 +31,14 @@ macro_rules! entry {
     };
 }
 
+/// Defines functions whose body reads no argument. Each is a pointer or an integer, so its type is
+/// of no matter here.
+macro_rules! opaque_entries {
+    (|$real:ident| $body:expr; $([$($name:ident),+]($($argument:ident),+);)+) => {
+        $(entry!([$($name),+]($($argument: usize),+) |$real| $body);)+
+    };
+}
+
 mod allocation;
 mod contexts;
 mod copies;

@@ -2,14 +2,12 @@
 
 use crate::gate;
 
-/// Every argument is a pointer or an integer.
-macro_rules! waits {
-    ($([$($name:ident),+]($($argument:ident),+);)+) => {$(
-        entry!([$($name),+]($($argument: usize),+) |real| (real(), gate::note_queued()).0);
-    )+};
-}
-
-waits! {
+opaque_entries! {
+    |real| {
+        let status = real();
+        gate::note_queued();
+        status
+    };
     [cuCtxWaitEvent, cuGreenCtxWaitEvent](a, b);
     [
         cuStreamWaitEvent, cuStreamWaitEvent_ptsz, cuLaunchHostFunc, cuLaunchHostFunc_ptsz,

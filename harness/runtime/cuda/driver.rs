@@ -10,6 +10,8 @@ use std::ffi::{c_char, c_void};
 use std::sync::OnceLock;
 
 pub const NON_BLOCKING: u32 = 1;
+/// CU_EVENT_DISABLE_TIMING.
+pub const NO_TIMING: u32 = 2;
 pub const ON_DEVICE: i32 = 1;
 pub const PINNED: i32 = 1;
 pub const READ_WRITE: i32 = 3;

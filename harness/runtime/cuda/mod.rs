@@ -39,7 +39,7 @@ pub(crate) use device::attribute;
 pub use device::{Device, device_count};
 pub(crate) use driver::{ATTACH_GLOBAL, FILE_DESCRIPTOR};
 pub use driver::{AllocationProperties, Driver, Location};
-pub use driver::{NON_BLOCKING, ON_DEVICE, PINNED, READ_WRITE};
+pub use driver::{NO_TIMING, NON_BLOCKING, ON_DEVICE, PINNED, READ_WRITE};
 pub use error::{Error, Result};
 pub use gpu::Gpu;
 pub use hints::{Advice, Side};

@@ -2,12 +2,11 @@
 
 use super::allocate::does_not_fit;
 use super::{Heap, Memory, Storage};
-use crate::cuda::{Driver, Error, Result};
+use crate::cuda::{Driver, Error, NO_TIMING, Result};
 use cudarc::driver::sys::CUstream;
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-const NO_TIMING: u32 = 2;
 const NO_DESTRUCTOR_SYNC: u32 = 1;
 const MOVE_REFERENCE: u32 = 1;
 
