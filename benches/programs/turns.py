@@ -3,12 +3,14 @@
     python turns.py 'python decode.py' 'oversub exec -- python decode.py'
 
 Such steps drift by tens of percent on a virtual machine. Here all commands run at once and take one
-step each in turn, on one CPU, so they share the drift. The GPU must hold them all. Name a command
-several times for several copies of it. The first is the baseline.
+step each in turn, on one CPU, so they share the drift. The GPU must hold them all. The first is the
+baseline. Processes differ too, so name each several times: the error is taken across its copies.
 """
 
 import argparse
+import math
 import os
+import random
 import shlex
 import statistics
 import subprocess
@@ -48,21 +50,24 @@ class Copy:
 def take_turns(copies: list[Copy], seconds: float) -> None:
     end = time.perf_counter() + seconds
     while time.perf_counter() < end:
-        for copy in copies:
+        for copy in random.sample(copies, len(copies)):
             copy.times.append(copy.step())
 
 
 def report(copies: list[Copy]) -> None:
-    rounds: dict[str, list[float]] = {}
-    for command in dict.fromkeys(copy.command for copy in copies):
-        own = [copy.times for copy in copies if copy.command == command]
-        rounds[command] = [statistics.mean(times) for times in zip(*own, strict=True)]
-        ratios = [a / b for a, b in zip(rounds[command], rounds[copies[0].command], strict=True)]
-        low, median, high = statistics.quantiles(ratios)
+    drift = [statistics.median(times) for times in zip(*(it.times for it in copies), strict=True)]
+    costs: dict[str, list[float]] = {}
+    for copy in copies:
+        cost = statistics.median(a / b for a, b in zip(copy.times, drift, strict=True))
+        costs.setdefault(copy.command, []).append(cost)
+    baseline = statistics.mean(costs[copies[0].command])
+    for command, own in costs.items():
+        ratios = [cost / baseline for cost in own]
+        error = statistics.stdev(ratios) / math.sqrt(len(ratios)) if len(ratios) > 1 else math.nan
         print(command)
-        print("  median steps:", *(f"{statistics.median(times):.4f}" for times in own))
-        print(f"  {median:.3f} times the baseline ({low:.3f} to {high:.3f} in half of the rounds)")
-    print(len(copies[0].times), "rounds")
+        print(f"  {statistics.mean(ratios):.3f} times the baseline, standard error {error:.3f}")
+        print("  each copy:", *(f"{ratio:.3f}" for ratio in ratios))
+    print(f"{len(drift)} rounds, with a median step of {statistics.median(drift):.4f} s")
 
 
 def main() -> None:

@@ -41,6 +41,7 @@ thread_local! {
 pub struct Pass(std::marker::PhantomData<*const ()>);
 
 impl Pass {
+    #[inline]
     pub fn take(process: &Process) -> Self {
         if DEPTH.replace(DEPTH.get() + 1) == 0 {
             GATE.lock_shared();
@@ -59,6 +60,7 @@ impl Pass {
 }
 
 impl Drop for Pass {
+    #[inline]
     fn drop(&mut self) {
         if DEPTH.replace(DEPTH.get() - 1) == 1 {
             note_queued();
@@ -79,6 +81,7 @@ pub fn calls_queued() -> u64 {
 }
 
 /// Makes waits cover the current context, and gives whether there is one.
+#[cold]
 pub fn note_context(process: &Process) -> bool {
     let context = current_context(&process.driver);
     let Some(ordinal) = process.current_ordinal().filter(|_| context != 0) else { return false };

@@ -27,6 +27,7 @@ impl Lookup {
         Self(AtomicPtr::new(null_mut()))
     }
 
+    #[inline]
     pub fn get(&self, find: impl FnOnce() -> *mut c_void) -> *mut c_void {
         let mut address = self.0.load(Relaxed);
         if address.is_null() {

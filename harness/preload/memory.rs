@@ -171,12 +171,18 @@ fn evict(process: &'static Process, gpu: &Gpu, bytes: u64) -> bool {
 }
 
 /// Makes a call for which the driver may need memory of its own, and makes room until it has it.
-pub fn making_room(process: &'static Process, call: impl Fn() -> Status) -> Status {
-    let mut status = call();
+#[inline]
+pub fn making_room(call: impl Fn() -> Status) -> Status {
+    match call() {
+        OUT_OF_MEMORY => retry_with_room(&call),
+        status => status,
+    }
+}
+
+#[cold]
+fn retry_with_room(call: &dyn Fn() -> Status) -> Status {
+    let Some((process, gpu)) = process::current() else { return OUT_OF_MEMORY };
     for step in 0..STEPS_OF_ROOM {
-        let Some(gpu) = (status == OUT_OF_MEMORY).then(|| process.current()).flatten() else {
-            break;
-        };
         let heap = gpu.heap.lock();
         let (piece, _) = heap.workspace_limits();
         let can_help = heap.spills() && heap.movable_bytes() > 0;
@@ -184,7 +190,10 @@ pub fn making_room(process: &'static Process, call: impl Fn() -> Status) -> Stat
         if !(can_help && evict(process, gpu, piece << step)) {
             break;
         }
-        status = call();
+        match call() {
+            OUT_OF_MEMORY => {}
+            status => return status,
+        }
     }
-    status
+    OUT_OF_MEMORY
 }

@@ -35,6 +35,7 @@ pub struct Gpu {
 }
 
 /// `None` with no driver, and in a forked child. Calls are then passed straight on.
+#[inline]
 pub fn process() -> Option<&'static Process> {
     if IS_FORKED.load(Relaxed) {
         return None;
@@ -69,6 +70,7 @@ pub fn configure(settings: Settings) {
     }
 }
 
+#[cold]
 fn start() -> Option<&'static Process> {
     extern "C" fn forked() {
         IS_FORKED.store(true, Relaxed);

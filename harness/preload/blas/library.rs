@@ -45,6 +45,7 @@ impl Definitions {
     ///
     /// # Safety
     /// `F` is the function's type.
+    #[inline]
     pub unsafe fn serving<F>(&self) -> Option<(Library, F)> {
         let mut loads = 0;
         each_library(&mut |info| (loads = info.dlpi_adds, false).1);
@@ -61,6 +62,7 @@ impl Definitions {
         Some((library, unsafe { std::mem::transmute_copy(&address) }))
     }
 
+    #[inline(never)]
     fn linked_by_caller(&self, found: &mut MutexGuard<Found>) -> Option<Definition> {
         let site = MutexGuard::unlocked(found, loader::return_addresses);
         if let Some(&known) = found.by_call_site.get(&site) {
@@ -117,6 +119,7 @@ impl Library {
 }
 
 /// In the order in which they were loaded.
+#[cold]
 fn definitions_of(name: &CStr) -> Vec<Definition> {
     let mut paths: Vec<CString> = Vec::new();
     each_library(&mut |info| {

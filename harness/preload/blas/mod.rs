@@ -67,13 +67,27 @@ fn intersect(a: &Range<u64>, b: &Range<u64>) -> bool {
 }
 
 /// Runs a GEMM: as `untouched`, unless a plan of calls to `part` would spare the link.
+#[inline]
 fn multiply(
     understand: impl FnOnce() -> Option<Call>,
     untouched: impl FnOnce() -> Status,
     part: impl Fn(Part) -> Status,
 ) -> Status {
     let on = process::process().and_then(|it| Some((it, watched(it)?)));
-    let Some((process, gpu)) = on.filter(|_| !IS_INSIDE.get()) else { return untouched() };
+    match on.filter(|_| !IS_INSIDE.get()) {
+        Some((process, gpu)) => multiply_watched(process, gpu, understand, untouched, part),
+        None => untouched(),
+    }
+}
+
+#[inline(never)]
+fn multiply_watched(
+    process: &'static Process,
+    gpu: &Gpu,
+    understand: impl FnOnce() -> Option<Call>,
+    untouched: impl FnOnce() -> Status,
+    part: impl Fn(Part) -> Status,
+) -> Status {
     let Some(call) = understand() else { return untouched() };
     IS_INSIDE.set(true);
     let mut workspace = gpu.workspace.lock();

@@ -66,12 +66,8 @@ entry!([cuModuleUnload, cuLibraryUnload](module: usize) |real| {
     real()
 });
 
-pub fn with_room(real: impl Fn() -> Status) -> Status {
-    process::process().map_or_else(&real, |process| memory::making_room(process, &real))
-}
-
 opaque_entries! {
-    |real| with_room(real);
+    |real| memory::making_room(real);
     [cuModuleLoad, cuModuleLoadData, cuModuleLoadFatBinary, cuLibraryGetModule](a, b);
     [cuModuleLoadDataEx](a, b, c, d, e);
     [cuLibraryLoadData, cuLibraryLoadFromFile](a, b, c, d, e, f, g, h);

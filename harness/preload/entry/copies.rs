@@ -1,7 +1,7 @@
 //! Copies, memsets, and every other call that queues work on memory.
 
-use super::contexts::with_room;
 use crate::gate::Pass;
+use crate::memory::making_room;
 use crate::process::{self, Gpu};
 use crate::status::{Status, status};
 use crate::watcher::{operand, queue};
@@ -79,7 +79,7 @@ memsets! {
 opaque_entries! {
     |real| {
         let _pass = process::process().map(Pass::take);
-        with_room(real)
+        making_room(real)
     };
     [
         cuMemcpy2D_v2, cuMemcpy2D_v2_ptds, cuMemcpy2DUnaligned_v2, cuMemcpy2DUnaligned_v2_ptds,

@@ -1,7 +1,7 @@
 //! Kernels, graphs, and the program's waits for them.
 
-use super::contexts::with_room;
 use crate::kernels::Kernel;
+use crate::memory::making_room;
 use crate::process::{self, Gpu, Process};
 use crate::status::{SUCCESS, Status};
 use crate::watcher::{operands_among, queue, waiting};
@@ -105,10 +105,10 @@ entry!([cuStreamEndCapture, cuStreamEndCapture_ptsz](stream: usize, graph: *mut 
 
 entry!([cuGraphInstantiateWithFlags, cuGraphInstantiateWithParams, cuGraphInstantiateWithParams_ptsz](
     out: *mut usize, graph: usize, options: usize
-) |real| instantiated(with_room(real), || *out, graph));
+) |real| instantiated(making_room(real), || *out, graph));
 entry!([cuGraphInstantiate, cuGraphInstantiate_v2](
     out: *mut usize, graph: usize, bad_node: usize, log: usize, log_bytes: usize
-) |real| instantiated(with_room(real), || *out, graph));
+) |real| instantiated(making_room(real), || *out, graph));
 
 fn instantiated(status: Status, executable: impl Fn() -> usize, graph: usize) -> Status {
     process::process()

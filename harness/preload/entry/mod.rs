@@ -55,6 +55,7 @@ use std::ffi::{CStr, c_char, c_void};
 
 const PER_THREAD_STREAM: usize = 2;
 
+#[cold]
 fn find(name: &str) -> *mut c_void {
     loader::symbol(
         loader::driver(),

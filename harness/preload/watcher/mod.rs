@@ -43,6 +43,7 @@ pub struct Watcher {
 }
 
 /// The current GPU, if what its launches use is of interest. A job that fits does not ask the driver.
+#[inline]
 pub fn watched(process: &Process) -> Option<&Gpu> {
     let is_capturing = gate::is_any_capture_under_way();
     (is_capturing || process.has_spilled.load(Relaxed)).then_some(())?;
@@ -51,16 +52,18 @@ pub fn watched(process: &Process) -> Option<&Gpu> {
 }
 
 /// Makes a call that queues work on `stream`. `describe` says what the work uses, if that is wanted.
+#[inline]
 pub fn queue(
     stream: usize,
     describe: impl FnOnce(&'static Process, &Gpu) -> Launch,
     call: impl Fn() -> Status,
 ) -> Status {
     let Some(process) = process::process() else { return call() };
-    queue_once(process, stream, describe, || memory::making_room(process, &call))
+    queue_once(process, stream, describe, || memory::making_room(&call))
 }
 
 /// As `queue`, for a call that must not be made again if it runs out of memory.
+#[inline]
 pub fn queue_once(
     process: &'static Process,
     stream: usize,
@@ -68,7 +71,21 @@ pub fn queue_once(
     call: impl FnOnce() -> Status,
 ) -> Status {
     let pass = Pass::take(process);
-    let Some(gpu) = pass.is_outermost().then(|| watched(process)).flatten() else { return call() };
+    match pass.is_outermost().then(|| watched(process)).flatten() {
+        Some(gpu) => queue_watched(process, gpu, stream, describe, call),
+        None => call(),
+    }
+}
+
+// A framework evicts our code from the caches between launches, so a job that fits runs little of it.
+#[inline(never)]
+fn queue_watched(
+    process: &'static Process,
+    gpu: &Gpu,
+    stream: usize,
+    describe: impl FnOnce(&'static Process, &Gpu) -> Launch,
+    call: impl FnOnce() -> Status,
+) -> Status {
     if gate::is_any_capture_under_way() {
         if gate::is_capturing(process, stream) {
             graphs::capture(&describe(process, gpu).operands);

@@ -28,6 +28,7 @@ macro_rules! symbol_table {
             $(
                 /// # Safety
                 /// As for the C function.
+                #[inline]
                 pub unsafe fn $symbol(&self, $($argument: $ty),*) -> super::Result<()> {
                     let call = stringify!($symbol);
                     let missing = || super::Error::MissingSymbol { library: $library, symbol: call };

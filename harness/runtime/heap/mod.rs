@@ -306,6 +306,7 @@ impl Heap {
     }
 }
 
+#[inline]
 pub fn current_context(driver: &Driver) -> usize {
     let mut context = std::ptr::null_mut();
     // SAFETY: the pointer is to a live handle, which stays null on failure.
