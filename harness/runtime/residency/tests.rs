@@ -188,14 +188,20 @@ fn what_one_move_saves_pays_for_the_next() {
 }
 
 #[test]
-fn a_move_that_slowed_the_step_is_undone() {
-    let mut program = Program::new(10, 7, (3..10).map(|piece| (piece, 1.0)));
-    let before = program.trace(60.0);
-    program.step(60.0);
-    let slower = Trace { seconds: 2.0 * before.seconds, ..program.trace(60.0) };
-    let decision = program.tuner.decide(&slower);
-    program.apply(&decision);
-    assert_eq!(program.on_host, [7, 8, 9].into());
+fn a_move_is_undone_only_if_both_the_step_and_its_launches_slowed() {
+    let on_host_after = |step: f64, launches: f64| {
+        let mut program = Program::new(10, 7, (3..10).map(|piece| (piece, 1.0)));
+        let before = program.trace(60.0).seconds;
+        program.step(60.0);
+        let mut after = Trace { seconds: step * before, ..program.trace(60.0) };
+        after.launches.iter_mut().for_each(|it| it.seconds = launches * before / 7.0);
+        let decision = program.tuner.decide(&after);
+        program.apply(&decision);
+        program.on_host
+    };
+    assert_eq!(on_host_after(2.0, 2.0), [7, 8, 9].into());
+    assert_eq!(on_host_after(2.0, 1.0), [0, 1, 2].into(), "the CPU was slow");
+    assert_eq!(on_host_after(1.0, 2.0), [0, 1, 2].into(), "streams ran side by side");
 }
 
 #[test]

@@ -7,8 +7,8 @@ use std::collections::HashSet;
 
 /// A gain of less than this share of a step is within the error of the estimate.
 const LEAST_GAIN: f64 = 0.04;
-/// A move that slowed the step by this factor is undone.
-const WORSE: f64 = 1.1;
+/// A move that added this share to the step is undone.
+const WORSE: f64 = 0.1;
 /// After a move that gained nothing, the next must be this many times better paid for.
 const BACKOFF: f64 = 4.0;
 
@@ -46,6 +46,7 @@ struct Before {
     moving_seconds: f64,
     launches: usize,
     seconds: f64,
+    in_launches: f64,
     on_host: HashSet<u64>,
 }
 
@@ -87,8 +88,13 @@ impl Tuner {
             return Decision { due_in, ..stay };
         };
         let on_host = trace.pieces.iter().filter(|it| it.is_on_host).map(|it| it.address).collect();
-        let (launches, seconds) = (trace.launches.len(), trace.seconds);
-        self.before_move = Some(Before { moving_seconds, launches, seconds, on_host });
+        self.before_move = Some(Before {
+            moving_seconds,
+            launches: trace.launches.len(),
+            seconds: trace.seconds,
+            in_launches: seconds_in_launches(trace),
+            on_host,
+        });
         moving_to(trace, &best, stay)
     }
 
@@ -108,8 +114,15 @@ impl Tuner {
             true => before.on_host.contains(&piece.address),
             false => piece.is_on_host,
         });
-        (trace.seconds > before.seconds * WORSE).then(|| earlier.collect())
+        // A busy CPU lengthens the gaps between launches, which is no fault of the move.
+        let added =
+            (trace.seconds - before.seconds).min(seconds_in_launches(trace) - before.in_launches);
+        (added > before.seconds * WORSE).then(|| earlier.collect())
     }
+}
+
+fn seconds_in_launches(trace: &Trace) -> f64 {
+    trace.launches.iter().map(|launch| launch.seconds).sum()
 }
 
 fn moving_to(trace: &Trace, placement: &Placement, decision: Decision) -> Decision {
